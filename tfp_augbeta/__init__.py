@@ -1,0 +1,47 @@
+"""Bayesian mixed models for bounded scores and overdispersed counts."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tfp_augbeta.errors import FitError, FitWarning, InputError
+
+if TYPE_CHECKING:
+    from tfp_augbeta import distributions
+    from tfp_augbeta.data.tables import read_table
+    from tfp_augbeta.families.record import Family, Parameter
+    from tfp_augbeta.fit import Fit
+    from tfp_augbeta.model import Model
+
+__version__ = "0.1.0"
+__all__ = [
+    "Family",
+    "Fit",
+    "FitError",
+    "FitWarning",
+    "InputError",
+    "Model",
+    "Parameter",
+    "distributions",
+    "read_table",
+]
+
+# Loaded on first use, so that `--help` waits for neither pandas nor TensorFlow.
+_HOMES = {
+    "Family": "families.record",
+    "Fit": "fit",
+    "Model": "model",
+    "Parameter": "families.record",
+    "read_table": "data.tables",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "distributions":
+        return import_module(f"{__name__}.distributions")
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

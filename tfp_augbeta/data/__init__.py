@@ -1,0 +1,1 @@
+"""Reading tables. Nothing here imports TensorFlow."""

@@ -1,0 +1,100 @@
+"""What the response distributions share."""
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from tfp_augbeta.runtime import Distribution, Tensor, tf, tfd
+
+Prepared = tuple[Tensor, ...]
+
+
+class ResponseDistribution(Distribution):
+    """A scalar law whose density is a function of the prepared response.
+
+    `prepare` does the work that needs only the data. A fit runs it once, in float64, and then
+    calls `prepared_log_prob`; `log_prob` calls both, so that each law has one density.
+    """
+
+    def __init__(self, arguments: dict[str, Any], tensors: tuple[str, ...], dtype: Any = None):
+        arguments = {k: v for k, v in arguments.items() if k not in ("self", "__class__")}
+        given = {name: arguments[name] for name in tensors if arguments[name] is not None}
+        typed = [tf.as_dtype(v.dtype) for v in given.values() if hasattr(v, "dtype")]
+        dtype = dtype or next((kind for kind in typed if kind.is_floating), tf.float32)
+        self._given = {
+            name: value if tf.is_tensor(value) else tf.constant(np.asarray(value), dtype)
+            for name, value in given.items()
+        }
+        super().__init__(
+            dtype=dtype,
+            reparameterization_type=tfd.NOT_REPARAMETERIZED,
+            validate_args=arguments["validate_args"],
+            allow_nan_stats=arguments["allow_nan_stats"],
+            parameters=arguments,
+            name=arguments["name"],
+        )
+
+    def prepare(self, y: Tensor) -> Prepared:
+        """The functions of `y` that the density needs, in the float width of `y`."""
+        raise NotImplementedError
+
+    def prepared_log_prob(self, prepared: Prepared) -> Tensor:
+        """The log density at values inside the support."""
+        raise NotImplementedError
+
+    def supports(self, y: Tensor) -> Tensor:
+        """Whether each value can occur."""
+        raise NotImplementedError
+
+    def broadcast(self, shape: Tensor) -> "ResponseDistribution":
+        """The same law with a larger batch shape."""
+        wider = {name: tf.broadcast_to(value, shape) for name, value in self._given.items()}
+        return type(self)(**{**self.parameters, **wider})
+
+    def _value(self, name: str) -> Tensor:
+        return tf.convert_to_tensor(self._given[name], self.dtype)
+
+    def _complement(self, name: str) -> Tensor:
+        exact = f"{name}_complement"
+        return self._value(exact) if exact in self._given else 1 - self._value(name)
+
+    def _over_batch(self, value: Tensor) -> Tensor:
+        return tf.broadcast_to(value, self.batch_shape_tensor())
+
+    def _log_prob(self, y: Tensor) -> Tensor:
+        outside = tf.where(tf.math.is_nan(y), y, tf.constant(-np.inf, self.dtype))
+        return tf.where(self.supports(y), self.prepared_log_prob(self.prepare(y)), outside)
+
+    # TFP infers these from attributes named after the parameters, and `mean` is a method.
+    def _batch_shape(self) -> Any:
+        shapes = [value.shape for value in self._given.values()]
+        return reduce(tf.broadcast_static_shape, shapes, tf.TensorShape([]))
+
+    def _batch_shape_tensor(self) -> Tensor:
+        shapes = [tf.shape(value) for value in self._given.values()]
+        return reduce(tf.broadcast_dynamic_shape, shapes, tf.zeros([0], tf.int32))
+
+    def _event_shape(self) -> Any:
+        return tf.TensorShape([])
+
+    def _event_shape_tensor(self) -> Tensor:
+        return tf.zeros([0], tf.int32)
+
+    def _sliced(self, slices: Any) -> dict[str, Any]:
+        return {name: self._over_batch(value)[slices] for name, value in self._given.items()}
+
+    def __getitem__(self, slices: Any) -> "ResponseDistribution":
+        return type(self)(**{**self.parameters, **self._sliced(slices)})
+
+    def _parameter_control_dependencies(self, is_init: bool) -> list[Any]:
+        if not self.validate_args:
+            return []
+        return [
+            tf.debugging.assert_equal(tf.reduce_all(holds), True, message=f"{rule}.")
+            for rule, holds in self._rules().items()
+        ]
+
+    def _rules(self) -> dict[str, Tensor]:
+        """What `validate_args` checks."""
+        return {f"`{name}` must be positive": self._value(name) > 0 for name in self._given}

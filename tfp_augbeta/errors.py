@@ -1,0 +1,35 @@
+"""The package's exceptions, and the phrases that their messages share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """The data, a formula or a setting cannot be used; the message gives the remedy."""
+
+
+class FitError(RuntimeError):
+    """A fit could not produce any estimate."""
+
+
+class FitWarning(UserWarning):
+    """A fit ended with problems, which `fit.diagnostics` lists."""
+
+
+def some(items: Iterable[object], most: int = 5) -> str:
+    """The first few items, joined for a message."""
+    shown = [str(item) for item in items]
+    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
+
+
+def counted(number: int, noun: str) -> str:
+    """Such as "1 row" or "1,200 rows"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def choices(given: object, known: Iterable[object]) -> str:
+    """A sentence that offers the nearest known name, or else lists them."""
+    names = [str(name) for name in known]
+    nearest = get_close_matches(str(given), names, n=1, cutoff=0.7)
+    return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {some(names, 20)}."

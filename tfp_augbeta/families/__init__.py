@@ -1,0 +1,1 @@
+"""One record for each family of responses. Nothing here imports TensorFlow."""

@@ -1,0 +1,59 @@
+"""The families that come with the package."""
+
+import numpy as np
+
+from tfp_augbeta.errors import InputError, choices
+from tfp_augbeta.families.record import Family, Parameter
+
+_HOME = "tfp_augbeta.distributions"
+
+
+def _moment_precision(y: np.ndarray) -> float:
+    mean = y.mean()
+    return float(np.clip(mean * (1 - mean) / max(y.var(), 1e-300) - 1, 0.5, 1e8))
+
+
+_SCORE = Parameter("mean", "logit", "mean of the values inside the bounds", np.mean, None, True)
+_PRECISION = Parameter(
+    "precision", "log", "precision of the Beta part", _moment_precision, "lognormal(3, 3)"
+)
+_ALPHA = Parameter("alpha", "logit", "weight of the tails", lambda _: 0.1, "uniform(0, 1)")
+_COUNT = Parameter("mean", "log", "mean count", lambda y: max(y.mean(), 0.5 / len(y)))
+# Half-normal(1) on shape^-1/2: it shrinks towards Poisson with no plateau to get lost on.
+_SHAPE = Parameter(
+    "shape", "log", "variance is m + m^2 / shape", lambda _: 2.0, "inverse_gamma(0.5, 0.5)"
+)
+_DISPERSION = Parameter(
+    "dispersion",
+    "log",
+    "variance is m (1 + dispersion)",
+    lambda y: max(y.var() / max(y.mean(), 1e-9) / 2, 0.5),
+    "half_cauchy(1)",
+)
+
+FAMILIES = {
+    family.name: family
+    for family in (
+        Family("beta", "proportion", (_SCORE, _PRECISION), f"{_HOME}:Beta", "precision"),
+        Family(
+            "beta_rectangular",
+            "proportion",
+            (_SCORE, _PRECISION, _ALPHA),
+            f"{_HOME}:BetaRectangular",
+            "precision",
+        ),
+        Family("poisson", "count", (_COUNT,), f"{_HOME}:Poisson"),
+        Family("nb1", "count", (_COUNT, _DISPERSION), f"{_HOME}:NegativeBinomial1"),
+        Family("nb2", "count", (_COUNT, _SHAPE), f"{_HOME}:NegativeBinomial2"),
+    )
+}
+
+
+def find_family(family: object) -> Family:
+    """The record that a `family=` argument stands for."""
+    if isinstance(family, Family):
+        return family
+    if isinstance(family, str) and family in FAMILIES:
+        return FAMILIES[family]
+    opening = "The model needs a family." if family is None else f"Unknown family {family!r}."
+    raise InputError(f"{opening} {choices(family, FAMILIES)}")

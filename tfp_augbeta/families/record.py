@@ -1,0 +1,84 @@
+"""What a family has to say about itself."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any, Literal
+
+import numpy as np
+
+from tfp_augbeta.errors import InputError, choices
+from tfp_augbeta.families.links import LINKS
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One parameter of a response's distribution.
+
+    Attributes
+    ----------
+    name
+        The keyword that takes its formula, and the distribution's argument.
+    link
+        The default link, which also fixes the range: "log" or one onto (0, 1).
+    meaning
+        A phrase for the printed model.
+    start
+        A rough value on the natural scale, from the responses (for a proportion, those inside
+        the bounds). It starts the fit and centres the intercept's default prior.
+    prior
+        The default prior when the parameter is given no formula. Without one it is always a
+        regression, on an intercept at least.
+    complement
+        Whether the distribution also takes `1 - value`, as `<name>_complement`.
+    """
+
+    name: str
+    link: str
+    meaning: str
+    start: Callable[[np.ndarray], float]
+    prior: str | None = None
+    complement: bool = False
+
+    def __post_init__(self) -> None:
+        if self.link not in LINKS:
+            raise InputError(f"Unknown link '{self.link}'. {choices(self.link, LINKS)}")
+
+
+@dataclass(frozen=True)
+class Family:
+    """A response's distribution and its parameters.
+
+    Attributes
+    ----------
+    name
+        As the printed model shows it.
+    support
+        "proportion", which gets masses at the bounds that occur, or "count".
+    parameters
+        The first is `mean`.
+    distribution
+        Makes a scalar TFP distribution from the parameters as keywords. A "module:name" string
+        is imported on first use.
+    rounding
+        The parameter whose group effects let tied responses reach an unbounded density. The
+        distribution then takes `resolution`.
+    """
+
+    name: str
+    support: Literal["proportion", "count"]
+    parameters: tuple[Parameter, ...]
+    distribution: str | Callable[..., Any]
+    rounding: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "parameters", tuple(self.parameters))
+        if self.support not in ("proportion", "count"):
+            raise InputError("A family's support is 'proportion' or 'count'.")
+        if not self.parameters or self.parameters[0].name != "mean":
+            raise InputError("A family's first parameter must be named 'mean'.")
+
+    def build(self, **values: Any) -> Any:
+        """The distribution at these values of the parameters."""
+        maker = self.distribution
+        return (resolve_name(maker) if isinstance(maker, str) else maker)(**values)

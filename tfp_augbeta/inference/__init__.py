@@ -1,0 +1,1 @@
+"""From a joint distribution to a posterior."""

@@ -1,0 +1,132 @@
+"""Climb to the bound's mode, refitting the sites on the way."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfp_augbeta.errors import FitError
+from tfp_augbeta.inference.bound import Bound, Value
+from tfp_augbeta.inference.linearise import linearise
+from tfp_augbeta.inference.sites import fit_sites
+from tfp_augbeta.inference.transport import Sites
+
+_MOST_ROUNDS = 60
+
+
+class SiteFitter:
+    """Keeps a bound's sites up to date with the population parameters."""
+
+    def __init__(self, bound: Bound, sites: Sites):
+        self.bound, self.sites = bound, sites
+        self._weights: np.ndarray | None = None
+        self._draws = bound.outer_draws(2 + len(bound.problem.structure.varying))
+
+    def use(self, sites: Sites) -> None:
+        self.sites = sites
+        self.bound.use(sites)
+
+    def refit(self, theta: np.ndarray, trust: float, rate: float = 0.7) -> float:
+        """Take one damped step, and return how far the effects were from their means, in sds."""
+        if not self.sites.factors:
+            return 0.0
+        rows = linearise(self.bound, theta, self._draws, trust)
+        if rows is None:
+            # Wide nodes overflowed the density: narrow them about the same centres.
+            self.use(narrowed(self.bound.problem, self.sites, theta))
+            return np.inf
+        if self._weights is not None:
+            rows = rows._replace(weights=rate * rows.weights + (1 - rate) * self._weights)
+        self._weights = rows.weights
+        sites, distance = fit_sites(self.bound.problem, theta, rows, rate)
+        self.use(sites)
+        return distance
+
+
+def narrowed(problem, sites, theta):
+    factors = []
+    for site, precision in zip(sites.factors, problem.effect_precisions(theta), strict=True):
+        curvature = 4 * site.curvature + 3 * precision[:, :, None]
+        factors.append(site._replace(curvature=curvature, pull=4 * site.pull, response=4 * site.response, couplings=tuple(4 * c for c in site.couplings)))
+    return sites._replace(factors=tuple(factors))
+
+
+@dataclass(frozen=True)
+class Peak:
+    """The mode, and a root of the inverse curvature there."""
+
+    theta: np.ndarray
+    scale: np.ndarray
+
+
+def ascend(fitter: SiteFitter, theta: np.ndarray) -> Peak:
+    """Quasi-Newton steps, each short enough that no predictor moves by much more than 1."""
+    bound = fitter.bound
+    units = bound.problem.unit_steps()
+    to_units = np.linalg.inv(units)
+    scale = units / np.sqrt(len(bound.problem.dataset))
+    for _ in range(12):
+        if fitter.refit(theta, trust=0) < 1:
+            break
+    stale, decrement = True, np.inf
+    for number in range(_MOST_ROUNDS):
+        distance = fitter.refit(theta, trust=0 if number < 2 else TRUST)
+        value = bound.at(theta)
+        if not value.finite:
+            if number < _MOST_ROUNDS - 1 and fitter.sites.factors:
+                continue
+            raise FitError("The log density is not finite near the starting values.")
+        if stale or number % 4 == 0:
+            scale = _rescaled(bound, theta, value, scale, to_units)
+        decrement = float(np.linalg.norm(scale.T @ value.gradient))
+        if DEBUG: print(number, stale, f"{value.height:.2f} dec {decrement:.2f} dist {distance:.2f}")
+        if number > 2 and decrement < 0.5 and distance < 0.15:
+            break
+        theta, scale, stale = _steps(bound, theta, value, scale, to_units)
+    return Peak(theta, scale)
+
+import os
+DEBUG = os.environ.get("DEBUG")
+TRUST = float(os.environ.get("TRUST", 0.85))
+
+
+def _rescaled(bound: Bound, theta: np.ndarray, value: Value, scale: np.ndarray, to_units: np.ndarray) -> np.ndarray:
+    """Difference the gradient over a fraction of the present scale, which suits any sharpness."""
+    lengths = 0.5 / np.maximum(2 * np.abs(to_units @ scale).max(axis=0), 1)
+    nearby = bound.at_each(theta + (scale * lengths).T)
+    slopes = [(value.gradient - v.gradient) @ scale / h if v.finite else 100 * e for v, h, e in zip(nearby, lengths, np.eye(len(theta)), strict=True)]
+    spectrum, axes = np.linalg.eigh((np.array(slopes) + np.transpose(slopes)) / 2)
+    return scale @ axes / np.sqrt(np.maximum(np.abs(spectrum), 0.02))
+
+
+def _steps(
+    bound: Bound, theta: np.ndarray, value: Value, scale: np.ndarray, to_units: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """A few BFGS steps under fixed sites; also whether the curvature needs measuring again."""
+    origin = theta
+    for _ in range(4):
+        slope = scale.T @ value.gradient
+        step = _limited(slope, to_units @ scale)
+        for halvings in range(6):
+            trial = bound.at(theta + scale @ step)
+            if trial.finite and trial.height > value.height - 0.02:
+                break
+            step = step / 3
+        else:
+            return theta, scale, True
+        change = slope - scale.T @ trial.gradient
+        theta, value = theta + scale @ step, trial
+        if (bend := step @ change) > 0.05 * step @ step:
+            left = np.eye(len(step)) - np.outer(step, change) / bend
+            scale = scale @ np.linalg.cholesky(left @ left.T + np.outer(step, step) / bend)
+        if halvings > 1 or np.linalg.norm(step) < 0.2 or np.abs(to_units @ (theta - origin)).max() > 0.7:
+            break
+    return theta, scale, halvings > 1
+
+
+def _limited(slope: np.ndarray, to_units: np.ndarray) -> np.ndarray:
+    """Newton's step, damped as in Levenberg-Marquardt until it is short."""
+    step, damping = slope, 1e-2
+    while np.abs(to_units @ step).max() > 0.8:
+        step = np.linalg.solve(np.eye(len(slope)) + damping * to_units.T @ to_units, slope)
+        damping *= 2
+    return step

@@ -1,0 +1,118 @@
+"""The log posterior of the population parameters, with the group effects integrated out.
+
+Subjects are integrated by importance weights on the transport's nodes. Outer factors are averaged
+over fixed draws, which makes the result a lower bound. A plain ELBO for the subjects as well
+would shrink the standard deviations of weakly informed effects by several posterior sds.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tfp_augbeta.inference.probe import Nodes, Reading, probe
+from tfp_augbeta.inference.problem import Problem, on_all_cores
+from tfp_augbeta.inference.quadrature import log_normal_density, spherical_rule
+from tfp_augbeta.inference.transport import Sites
+from tfp_augbeta.runtime import tf
+
+_NODE_BUDGET = 400_000  # Units of Problem.work that cost next to nothing.
+
+
+class Value(NamedTuple):
+    """The bound and its gradient; `readings` has one evaluation for each outer draw."""
+
+    height: float
+    gradient: np.ndarray
+    readings: Sequence[Reading] = ()
+
+    @property
+    def finite(self) -> bool:
+        return bool(np.isfinite(self.height) and np.isfinite(self.gradient).all())
+
+
+class Bound:
+    """Evaluates the bound under the sites that it was last given."""
+
+    def __init__(self, problem: Problem, dtype: str, sites: Sites, random: np.random.Generator):
+        self.problem, self.dtype, self._random = problem, dtype, random
+        self.arrays = problem.tensors(problem.arrays, dtype)
+        self.use(sites)
+        shapes = problem.noise_shapes
+        self._dimension, self._subjects = shapes[-1] if shapes else (0, problem.layout.mask.size)
+        least = {1: 4, 2: 3, 3: 3}.get(self._dimension, 2)
+        affordable = _NODE_BUDGET // (2 * max(self._dimension, 1) * problem.work)
+        self._radii = int(np.clip(affordable, least, 8))
+        self.inner, self.probabilities = self._rule(1)[0]
+        self.draws = self.outer_draws(1 if problem.work > 50_000 else 2)
+        self._ones, self._zeros = problem.tensors((np.ones(self._subjects), np.zeros(self._subjects)), dtype)
+        self._one, self._zero = problem.tensors((1.0, 0.0), dtype)
+        theta = problem.tensors(np.zeros(problem.structure.size), dtype)
+        self._probe = problem.bind(
+            probe, self.arrays, self.sites, self.draws[0], theta, self._ones, self._zero
+        )
+
+    def use(self, sites: Sites) -> None:
+        self.sites = self.problem.tensors(sites, self.dtype)
+
+    def _rule(self, sets: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Sets of nodes `[nodes, K, subjects]` with their probabilities, that make up one rule."""
+        if not self._dimension:
+            return [(np.zeros((1, 0, self._subjects)), np.ones(1))]
+        parts = sets if self._dimension == 1 else min(sets, 2)
+        found = []
+        for _ in range(sets // parts):
+            nodes, masses = spherical_rule(self._dimension, self._radii * parts, self._subjects, self._random)
+            share = np.repeat(masses[:, None], nodes.shape[1], 1) / (nodes.shape[1] * sets // parts)
+            found += [
+                (nodes[part::parts].reshape(-1, *nodes.shape[2:]), share[part::parts].ravel())
+                for part in range(parts)
+            ]
+        return found
+
+    def _nodes(self, outer: Sequence[np.ndarray], inner: np.ndarray, probabilities: np.ndarray) -> Nodes:
+        log_weights = np.log(probabilities)[:, None] - log_normal_density(inner, 1)
+        noise = (*outer, inner) if self._dimension else ()
+        return self.problem.tensors(Nodes(noise, log_weights), self.dtype)
+
+    def outer_draws(self, pairs: int) -> list[Nodes]:
+        """Opposite pairs of random signs, which are exact for a quadratic with no cross terms."""
+        shapes = self.problem.noise_shapes[:-1]
+        signs = [[self._random.choice([-1.0, 1.0], shape) for shape in shapes] for _ in range(pairs)]
+        draws = [[side * part for part in draw] for draw in signs for side in (1, -1)]
+        return [self._nodes(draw, self.inner, self.probabilities) for draw in (draws if shapes else [[]])]
+
+    def read(self, theta: np.ndarray, nodes: Nodes, share: np.ndarray | None = None) -> Reading:
+        """One evaluation, as tensors."""
+        shares = self._ones if share is None else tf.constant(share, self.dtype)
+        return self._probe(self.arrays, self.sites, nodes, tf.constant(theta, self.dtype), shares, self._zero)
+
+    def read_scores(self, theta: np.ndarray, nodes: Nodes) -> Reading:
+        """One evaluation in which every node counts once."""
+        return self._probe(self.arrays, self.sites, nodes, tf.constant(theta, self.dtype), self._zeros, self._one)
+
+    def at(self, theta: np.ndarray) -> Value:
+        readings = [self.read(theta, nodes) for nodes in self.draws]
+        with np.errstate(invalid="ignore", over="ignore"):
+            heights = [r.subjects.numpy().sum(dtype=float) + float(r.rest) for r in readings]
+            gradient = np.mean([r.gradient.numpy() for r in readings], axis=0, dtype=float)
+            return Value(float(np.mean(heights)), gradient, readings)
+
+    def at_each(self, thetas: np.ndarray) -> list[Value]:
+        return on_all_cores(lambda theta: self.at(theta)._replace(readings=()), thetas)
+
+    def refined_gradient(self, theta: np.ndarray, sets: int) -> np.ndarray:
+        """The gradient with that many times the nodes, and with as many new outer draws."""
+        shapes = self.problem.noise_shapes[:-1]
+        gradients = []
+        for draw in self.outer_draws(sets // 2):
+            outer = draw.noise[:-1]
+            rule = [self._nodes(outer, *part) for part in self._rule(2 if shapes else sets)]
+            logs = np.array(on_all_cores(lambda nodes: self.read(theta, nodes).subjects.numpy(), rule), float)
+            shares = np.exp(logs - logs.max(axis=0))
+            shares *= len(rule) / shares.sum(axis=0)
+            parts = on_all_cores(
+                lambda pair: self.read(theta, *pair).gradient.numpy(), zip(rule, shares, strict=True)
+            )
+            gradients.append(np.mean(parts, axis=0, dtype=float))
+        return np.mean(gradients, axis=0)

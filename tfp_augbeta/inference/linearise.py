@@ -1,0 +1,79 @@
+"""Replace each row's log-likelihood by a quadratic in the predictors that have group effects.
+
+The row's score is regressed on its predictors across the nodes. That needs only first derivatives,
+has no step size to choose, and averages over kinks and the stretches that are not log-concave.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tfp_augbeta.inference.bound import Bound
+from tfp_augbeta.inference.probe import Nodes
+from tfp_augbeta.inference.problem import on_all_cores
+from tfp_augbeta.spec.covariance import cholesky, solve_lower, solve_upper
+
+
+class Linearisation(NamedTuple):
+    """Mean scores `[A, height, tiles]`, weights `[A, A, height, tiles]`, and mean effects."""
+
+    scores: np.ndarray
+    weights: np.ndarray
+    centres: list[np.ndarray]
+
+
+def linearise(
+    bound: Bound, theta: np.ndarray, draws: Sequence[Nodes], trust: float
+) -> Linearisation | None:
+    """Regress under a mixture of the importance weights, by `trust`, and the nodes' own.
+
+    Returns None if the density overflows at a node.
+    """
+    subject = bound.problem.layout.levels[-1][0]
+
+    def gather(nodes: Nodes) -> tuple[np.ndarray, ...]:
+        reading = bound.read_scores(theta, nodes)
+        own = bound.probabilities[:, None].astype(bound.dtype)
+        shares = (trust * reading.weights.numpy() + (1 - trust) * own) / len(draws)
+        *outer, inner = (effect.numpy() for effect in reading.effects)
+        centres = [*(effect / len(draws) for effect in outer), np.einsum("mi,mki->ki", shares, inner)]
+        shape = (len(shares), *bound.problem.layout.mask.shape)
+        predictors = np.stack([np.broadcast_to(part.numpy(), shape) for part in reading.predictors])
+        # A predictor with outer effects alone has one score, which is the sum over the nodes.
+        scores = np.stack(
+            [
+                part.numpy() if part.shape.rank == 3 else np.broadcast_to(part.numpy() / len(shares), shape)
+                for part in reading.scores
+            ]
+        )
+        return shares[:, subject], predictors, scores, *centres
+
+    with np.errstate(all="ignore"):
+        parts = list(zip(*on_all_cores(gather, draws), strict=True))
+        shares = np.concatenate(parts[0])[:, None]
+        predictors, scores = (np.concatenate(part, axis=1) for part in parts[1:3])
+        mean_scores = (shares * scores).sum(axis=1, dtype=float)
+        predictors -= predictors[:, :1].copy()
+        predictors -= (shares * predictors).sum(axis=1, keepdims=True)
+        scores -= mean_scores[:, None].astype(scores.dtype)
+        weighted = shares * predictors
+        size = len(predictors)
+
+        def moment(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+            return np.einsum("mts,mts->ts", left, right).astype(float)
+
+        spread = [[moment(weighted[a], predictors[b]) for b in range(a + 1)] for a in range(size)]
+        for row in spread:
+            row[-1] = row[-1] * (1 + 1e-4) + 1e-14
+        factor = cholesky(spread, lambda entry: entry**-0.5)
+        slopes = np.array(
+            [
+                solve_upper(factor, solve_lower(factor, [moment(w, score) for w in weighted]))
+                for score in scores
+            ]
+        )
+        weights = -0.5 * (slopes + slopes.swapaxes(0, 1))
+    if not (np.isfinite(weights).all() and np.isfinite(mean_scores).all()):
+        return None
+    return Linearisation(mean_scores, weights, [np.sum(part, axis=0, dtype=float) for part in parts[3:]])

@@ -1,0 +1,89 @@
+"""Fit the transport's sites to a linearisation of the rows.
+
+The linearised model is Gaussian in all the effects. Its precision is factorised from the inner
+factor outwards, keeping only the blocks of levels that share a row, and the sites are then set
+so that the transport has that model's exact mean, and its exact response to the coefficients.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tfp_augbeta.inference.elimination import Elimination
+from tfp_augbeta.inference.linearise import Linearisation
+from tfp_augbeta.inference.problem import Problem
+from tfp_augbeta.inference.transport import Site, Sites
+
+
+def first_sites(problem: Problem, theta: np.ndarray) -> Sites:
+    """Sites that keep every effect near zero, so that the first nodes are harmless."""
+    layout, factors = problem.layout, []
+    for index, (size, count) in enumerate(problem.noise_shapes):
+        squares = [layout.total(index, z * z) for z in _loadings(problem, index)]
+        couplings = tuple(
+            np.zeros((size, other, max(len(layout.levels[index]), len(layout.levels[earlier])), layout.mask.shape[1]))
+            for earlier, (other, _) in enumerate(problem.noise_shapes[:index])
+        )
+        response = np.zeros((len(theta), size * count))
+        factors.append(Site(4 * np.eye(size)[:, :, None] * squares, np.zeros((size, count)), response, couplings))
+    return Sites(problem.features(theta), tuple(factors))
+
+
+def _loadings(problem: Problem, factor: int) -> list[np.ndarray]:
+    mask = problem.arrays.mask
+    return [mask if z is None else z * mask for z in problem.arrays.groups[factor].loadings]
+
+
+def fit_sites(
+    problem: Problem, theta: np.ndarray, rows: Linearisation, rate: float
+) -> tuple[Sites, float]:
+    """The sites after a damped Newton step of the effects, and that step's typical size in sds."""
+    structure, layout = problem.structure, problem.layout
+    precisions = problem.effect_precisions(theta)
+    loadings = [_loadings(problem, index) for index in range(len(precisions))]
+    entered = [[structure.varying.index(p) for p in f.parameters] for f in structure.factors]
+
+    def cell_weights(one: int, other: int) -> np.ndarray:
+        return np.array(
+            [
+                [rows.weights[a, b] * z * w for b, w in zip(entered[other], loadings[other], strict=True)]
+                for a, z in zip(entered[one], loadings[one], strict=True)
+            ]
+        )
+
+    sides = []
+    for index, (precision, centre) in enumerate(zip(precisions, rows.centres, strict=True)):
+        side = np.zeros((centre.shape[1], len(centre), 1 + structure.size))
+        for k, (a, z) in enumerate(zip(entered[index], loadings[index], strict=True)):
+            side[:, k, 0] = layout.total(index, rows.scores[a] * z) - precision[k] @ centre
+            for name, _, node in structure.predictors:
+                if name in structure.varying:
+                    weight = rows.weights[a, structure.varying.index(name)] * z
+                    for place, column in enumerate(node.free):
+                        cells = weight * problem.arrays.designs[name][column].reshape(z.shape)
+                        side[:, k, 1 + structure.spans[node.name].start + place] = layout.total(index, cells)
+        sides.append(side)
+
+    system = Elimination(layout, cell_weights, precisions)
+    solutions = system.solve(sides)
+    moves = [np.einsum("ik,ikl,il->i", s[..., 0], b, s[..., 0]) for s, b in zip(solutions, system.blocks, strict=True)]
+    for index, (solution, centre) in enumerate(zip(solutions, rows.centres, strict=True)):
+        step = rate * solution[..., 0]
+        solution[..., 0] = centre.T + step / np.maximum(_reach(problem, index, loadings[index], step), 1)[:, None]
+    factors = tuple(
+        Site(
+            np.moveaxis(system.curvatures[index], 0, -1),
+            terms[..., 0].T,
+            terms[..., 1:].T.reshape(structure.size, -1),
+            system.cell_couplings(index),
+        )
+        for index, terms in enumerate(system.linear_terms(solutions))
+    )
+    return Sites(problem.features(theta), factors), float(np.sqrt(max(map(np.mean, moves))))
+
+
+def _reach(problem: Problem, factor: int, loadings: Sequence[np.ndarray], step: np.ndarray) -> np.ndarray:
+    """How far a step moves each level's predictors; a quadratic is not to be believed past 1."""
+    rows = np.maximum(problem.layout.total(factor, problem.arrays.mask), 1)
+    squares = np.array([problem.layout.total(factor, z * z) for z in loadings]) / rows
+    return np.sqrt((squares.T * step * step).sum(axis=1))

@@ -1,0 +1,70 @@
+"""The surrogate of the population parameters: skewed normal components, mixed by a triangle."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_KNEE = 2.0
+_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(40)
+_WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
+_MEAN_BEND = float(_WEIGHTS @ np.sqrt(_NODES**2 + _KNEE))
+_MOST_SKEW = 0.8
+
+
+def _bend(x: Any) -> tuple[Any, Any]:
+    """A centred even function with straight tails, and its slope."""
+    root = (x * x + _KNEE) ** 0.5
+    return root - _MEAN_BEND, x / root
+
+
+_SKEW_INFORMATION = float(_WEIGHTS @ (_NODES * _bend(_NODES)[0] - _bend(_NODES)[1]) ** 2)
+
+
+def skewed(x: Any, skew: Any) -> tuple[Any, Any]:
+    """Stretch one tail by `1 + skew` and the other by `1 - skew`; also the map's slope."""
+    bend, slope = _bend(x)
+    return x + skew * bend, 1 + skew * slope
+
+
+class Surrogate(NamedTuple):
+    """`theta = mean + scale @ skewed(x, skew)` for standard normal x; `scale` is lower triangular."""
+
+    mean: Any
+    scale: Any
+    skew: Any
+
+    def push(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Theta for each row of x, and the log determinant."""
+        parts, slopes = skewed(x, self.skew)
+        log_det = np.log(slopes).sum(axis=-1) + np.log(np.diag(self.scale)).sum()
+        return self.mean + parts @ self.scale.T, log_det
+
+    def improved(self, x: np.ndarray, gradients: np.ndarray, rate: float) -> tuple["Surrogate", float]:
+        """A natural-gradient step on the ELBO, and the size in sds of the undamped step.
+
+        The surrogate's own score is taken off each gradient, so the noise vanishes as the fit
+        becomes exact, and for a normal posterior a full step is exact.
+        """
+        parts, slopes = skewed(x, self.skew)
+        log_slope_gradient = self.skew * _KNEE * (x * x + _KNEE) ** -1.5 / slopes
+        residuals = gradients @ self.scale + (x + log_slope_gradient) / slopes
+        cross = np.tril(residuals.T @ parts) / len(x)
+        spectrum, axes = np.linalg.eigh(cross + np.tril(cross, -1).T)
+        # Precision may rise freely, but at most halves: flat directions must not run away.
+        precision = np.maximum(1 - rate * spectrum, 0.5)
+        covariance = (axes / precision) @ axes.T
+        shift = covariance @ residuals.mean(axis=0)
+        turn = (residuals * _bend(x)[0]).mean(axis=0) / _SKEW_INFORMATION * np.diag(covariance)
+        size = max(np.abs(shift).max(), np.abs(np.diag(cross)).max() / 2)
+        better = Surrogate(
+            self.mean + self.scale @ (rate * shift / max(1, np.abs(shift).max())),
+            self.scale @ np.linalg.cholesky(covariance),
+            (self.skew + 0.6 * rate * turn.clip(-0.4, 0.4)).clip(-_MOST_SKEW, _MOST_SKEW),
+        )
+        return better, float(size)
+
+
+def normal_surrogate(mean: np.ndarray, root: np.ndarray) -> Surrogate:
+    """From any square root of a covariance."""
+    triangle = np.linalg.qr(root.T, mode="r").T
+    return Surrogate(mean, triangle * np.sign(np.diag(triangle)), np.zeros(len(mean)))

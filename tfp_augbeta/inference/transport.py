@@ -1,0 +1,102 @@
+"""Map standard normal noise to the group effects, given the population parameters.
+
+Each level's likelihood is stood in for by a Gaussian site. With the effects' own precision it
+gives an approximate conditional posterior, and noise is pushed through that. The map is a
+bijection whatever the sites are, so they decide only how fast a fit is, never what it finds.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from tfp_augbeta.joint.arrays import Arrays
+from tfp_augbeta.joint.chart import Chart
+from tfp_augbeta.joint.coroutine import effect_laws
+from tfp_augbeta.joint.structure import Structure
+from tfp_augbeta.runtime import Tensor, tf
+from tfp_augbeta.spec.covariance import cholesky, dot, minus, solve_lower, solve_upper, total
+
+
+class Site(NamedTuple):
+    """One factor's sites.
+
+    Attributes
+    ----------
+    curvature
+        `[K, K, levels]`, positive semi-definite.
+    pull
+        `[K, levels]`: the linear term at the anchor.
+    response
+        `[population, K * levels]`: how far that term falls as each feature rises.
+    couplings
+        For each earlier factor, `[K, its K, height or 1, tiles]`: how far the term falls with
+        that factor's effects. Weights on cells grow with the rows, and a matrix would not.
+    """
+
+    curvature: Tensor
+    pull: Tensor
+    response: Tensor
+    couplings: tuple[Tensor, ...]
+
+
+class Sites(NamedTuple):
+    """All factors' sites, and the features of the population parameters that they were fitted at."""
+
+    anchor: Tensor
+    factors: tuple[Site, ...]
+
+
+class Point(NamedTuple):
+    """The joint's values, and the log determinants of the population and of each factor's levels."""
+
+    natural: Tensor
+    population: list[Tensor]
+    effects: list[Tensor]
+    log_det: Tensor
+    level_log_dets: list[Tensor]
+
+
+def chart_of(structure: Structure) -> Chart:
+    """The chart of the whole vector of population parameters."""
+    return Chart([node.laws[index].support for node in structure.nodes for index in node.free])
+
+
+def coefficient_mask(structure: Structure) -> np.ndarray:
+    """A coefficient's feature is its value, in which predictors are linear; others use the chart's."""
+    return np.array([node.kind == "b" for node in structure.nodes for _ in node.free])
+
+
+def transport(
+    structure: Structure, arrays: Arrays, sites: Sites, theta: Tensor, noise: Sequence[Tensor]
+) -> Point:
+    """From unconstrained population parameters, and `[..., K, levels]` for each factor."""
+    natural, log_det = chart_of(structure).constrain(theta)
+    population = tf.split(natural, [len(node.free) for node in structure.nodes], -1)
+    laws = effect_laws(structure, arrays, dict(zip(structure.spans, population, strict=True)))
+    shift = tf.where(coefficient_mask(structure), natural, theta) - sites.anchor
+    effects: list[list[Tensor]] = []
+    level_log_dets = []
+    for law, group, site, z in zip(laws, arrays.groups, sites.factors, noise, strict=True):
+        fall = tf.linalg.matvec(site.response, shift, transpose_a=True)
+        fall = tf.reshape(fall, [*shift.shape[:-1], *site.pull.shape])
+        pull = tf.unstack(site.pull - fall, axis=-2)
+        for earlier, values, weights in zip(arrays.groups, effects, site.couplings, strict=False):
+            cells = [earlier.spread(value) for value in values]
+            pull = [
+                minus(entry, group.total(dot(tf.unstack(row), cells)))
+                for entry, row in zip(pull, tf.unstack(weights), strict=True)
+            ]
+        precision = [
+            [total([site.curvature[i, j], entry]) for j, entry in enumerate(row)]
+            for i, row in enumerate(law.precision())
+        ]
+        factor = cholesky(precision, tf.math.rsqrt)
+        centred = zip(solve_lower(factor, pull), tf.unstack(z, axis=-2), strict=True)
+        effects.append(solve_upper(factor, [mean + part for mean, part in centred]))
+        # One logarithm serves three effects; more could underflow in float32.
+        diagonal = [row[-1] for row in factor]
+        products = (reduce(tf.multiply, diagonal[k : k + 3]) for k in range(0, len(diagonal), 3))
+        level_log_dets.append(total(map(tf.math.log, products)))
+    return Point(natural, population, [tf.stack(u, -2) for u in effects], log_det, level_log_dets)

@@ -1,0 +1,94 @@
+"""The data as a program's arguments: laid out, in the nodes' coordinates, and prepared."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfp_augbeta.joint.layout import Layout
+from tfp_augbeta.runtime import Tensor, tf
+from tfp_augbeta.spec.dataset import Dataset
+from tfp_augbeta.spec.records import Specification
+
+
+class Group(NamedTuple):
+    """One factor. `level` is None if tiles are its levels, and a loading is None if it is 1."""
+
+    level: Tensor | None
+    loadings: tuple[Tensor | None, ...]
+    origin: Tensor
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        return int(self.origin.shape[0])
+
+    def spread(self, values: Tensor) -> Tensor:
+        """From `[..., levels]` to a shape that broadcasts to `[..., height, tiles]`."""
+        return values[..., None, :] if self.level is None else tf.gather(values, self.level, axis=-1)
+
+    def total(self, values: Tensor) -> Tensor:
+        """From `[..., height or 1, tiles]` to `[..., levels]`."""
+        if self.level is None:
+            return tf.reduce_sum(values, -2)
+        if self.level.shape[0] == 1:
+            values = tf.reduce_sum(values, -2, keepdims=True)
+        batch = values.shape.rank - 2
+        cells_first = tf.transpose(values, [batch, batch + 1, *range(batch)])
+        summed = tf.math.unsorted_segment_sum(cells_first, self.level, self.count)
+        return tf.transpose(summed, [*range(1, batch + 1), 0])
+
+
+class Arrays(NamedTuple):
+    """Cells are `[height, tiles]`, and a design is `[columns, height * tiles]`.
+
+    Each `origin` is taken off every term of a long sum. It is zero, except that a float32 fit sets
+    it to the terms' average so that the sum keeps its small differences.
+    """
+
+    mask: Tensor
+    y: Tensor
+    prepared: tuple[Tensor, ...]
+    designs: dict[str, Tensor]
+    locations: dict[str, Tensor]
+    offsets: dict[str, Tensor]
+    groups: tuple[Group, ...]
+    origin: Tensor
+
+
+def lay_out(specification: Specification, dataset: Dataset, layout: Layout) -> Arrays:
+    """NumPy arrays in float64, with the response not yet prepared."""
+    rows, capacity = layout.rows, layout.capacity
+    regressions = [p for p in specification.predictors if p.design and p.design.columns]
+    groups = []
+    for position, index in enumerate(capacity.order):
+        loadings = dataset.groupings[index].loadings @ specification.factors[index].basis
+        direct = capacity.single and index == capacity.order[-1]
+        groups.append(
+            Group(
+                None if direct else layout.levels[position].astype(np.int32),
+                tuple(None if np.abs(z - 1).max() < 1e-12 else z[rows] for z in loadings.T),
+                np.zeros(capacity.counts[position]),
+            )
+        )
+    return Arrays(
+        mask=layout.mask.astype(float),
+        y=(np.zeros(len(dataset)) if dataset.y is None else dataset.y)[rows.ravel()],
+        prepared=(),
+        designs={p.name: (dataset.matrices[p.name] @ p.basis).T[:, rows.ravel()] for p in regressions},
+        locations={p.name: p.location for p in regressions},
+        offsets={name: offset[rows] for name, offset in dataset.offsets.items()},
+        groups=tuple(groups),
+        origin=np.zeros(()),
+    )
+
+
+def as_tensors(arrays: Any, dtype: str) -> Any:
+    """Any nest of arrays as tensors, with its floats in this width."""
+
+    def convert(array: Any) -> Tensor | None:
+        if array is None:
+            return None
+        array = np.asarray(array)
+        with np.errstate(over="ignore"):
+            return tf.constant(array.astype(dtype, copy=False) if array.dtype.kind == "f" else array)
+
+    return tf.nest.map_structure(convert, arrays)

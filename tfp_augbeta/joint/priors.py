@@ -1,0 +1,89 @@
+"""Prior laws as TFP distributions."""
+
+from collections.abc import Callable
+from itertools import groupby
+from math import lgamma, log
+from typing import Any
+
+import numpy as np
+
+from tfp_augbeta.joint.chart import Chart
+from tfp_augbeta.joint.node import NodeDistribution
+from tfp_augbeta.runtime import Tensor, tf, tfd, tfp
+from tfp_augbeta.spec.laws import Law
+from tfp_augbeta.spec.records import Node
+
+
+class _Correlation:
+    """LKJ for two effects: a symmetric Beta law stretched over (-1, 1)."""
+
+    def __init__(self, concentration: np.ndarray):
+        self._concentration, self.dtype = concentration, tf.as_dtype(concentration.dtype)
+
+    def log_prob(self, rho: Tensor) -> Tensor:
+        constant = [lgamma(c + 0.5) - lgamma(c) - 0.5 * log(np.pi) for c in self._concentration]
+        return (self._concentration - 1) * tf.math.log((1 - rho) * (1 + rho)) + constant
+
+    def sample(self, n: Tensor, seed: Any) -> Tensor:
+        return 2 * tfd.Beta(self._concentration, self._concentration).sample(n, seed=seed) - 1
+
+
+_MAKERS: dict[str, Callable[..., Any]] = {
+    "normal": tfd.Normal,
+    "student_t": tfd.StudentT,
+    "cauchy": tfd.Cauchy,
+    "logistic": tfd.Logistic,
+    "half_normal": tfd.HalfNormal,
+    "half_student_t": lambda df, scale: tfd.HalfStudentT(df, 0 * scale, scale),
+    "half_cauchy": lambda scale: tfd.HalfCauchy(0 * scale, scale),
+    "exponential": tfd.Exponential,
+    "gamma": tfd.Gamma,
+    "inverse_gamma": tfd.InverseGamma,
+    "lognormal": tfd.LogNormal,
+    "beta": tfd.Beta,
+    "uniform": tfd.Uniform,
+    "lkj": _Correlation,
+}
+
+
+def _vector_law(laws: list[Law], dtype: Any) -> Any:
+    if laws[0].distribution is not None:
+        return tfd.BatchBroadcast(laws[0].distribution, to_shape=[len(laws)])
+    return _MAKERS[laws[0].name](*np.array([law.arguments for law in laws], dtype.as_numpy_dtype).T)
+
+
+class Prior(NodeDistribution):
+    """The independent laws of a node's free entries. A user's own law keeps its float width."""
+
+    def __init__(self, node: Node, dtype: Any):
+        self._laws = [node.laws[index] for index in node.free]
+        runs = [list(run) for _, run in groupby(self._laws, lambda law: (law.name, id(law.distribution)))]
+        self._sizes = [len(run) for run in runs]
+        self._runs = [_vector_law(run, dtype) for run in runs]
+        super().__init__(node.name, dtype, event=[len(self._laws)])
+
+    def _log_prob(self, values: Tensor) -> Tensor:
+        parts = tf.split(values, self._sizes, -1) if len(self._runs) > 1 else [values]
+        terms = [
+            tf.cast(tf.reduce_sum(law.log_prob(tf.cast(part, law.dtype)), -1), self.dtype)
+            for law, part in zip(self._runs, parts, strict=True)
+        ]
+        return sum(terms[1:], terms[0])
+
+    def _sample_n(self, n: Tensor, seed: Any = None) -> Tensor:
+        seeds = tfp.random.split_seed(seed, len(self._runs))
+        parts = [law.sample(n, seed=part) for law, part in zip(self._runs, seeds, strict=True)]
+        return tf.concat([tf.cast(part, self.dtype) for part in parts], -1)
+
+    def _default_event_space_bijector(self) -> Any:
+        return Chart([law.support for law in self._laws])
+
+
+def with_constants(node: Node, free: Tensor | None, dtype: Any) -> Tensor:
+    """The node's whole vector, from its free entries."""
+    if len(node.free) == len(node.laws) and free is not None:
+        return free
+    fixed = tf.constant([law.arguments[0] if law.is_constant else 0 for law in node.laws], dtype)
+    if free is None:
+        return fixed
+    return fixed + tf.linalg.matvec(tf.constant(np.eye(len(node.laws))[:, node.free], dtype), free)

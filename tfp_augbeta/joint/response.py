@@ -1,0 +1,91 @@
+"""The response node: from coefficients and effects to the law of every row."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tfp_augbeta.distributions.augmented import BoundaryAugmented
+from tfp_augbeta.distributions.links import INVERSE_LINKS, two_masses
+from tfp_augbeta.distributions.stock import as_response
+from tfp_augbeta.joint.arrays import Arrays
+from tfp_augbeta.joint.node import NodeDistribution
+from tfp_augbeta.joint.structure import Structure
+from tfp_augbeta.runtime import Tensor, tf
+from tfp_augbeta.spec.covariance import total
+
+
+def linear_predictors(
+    structure: Structure, arrays: Arrays, nodes: Mapping[str, Tensor], effects: Sequence[Tensor]
+) -> dict[str, Tensor]:
+    """Each parameter's predictor on the cells, or its natural value if it has no formula."""
+    terms: dict[str, list[Tensor]] = {}
+    for name, _, node in structure.predictors:
+        terms[name] = [arrays.offsets[name]] if name in arrays.offsets else []
+        if node.kind == "natural":
+            terms[name].append(nodes[node.name][..., None])
+        elif node.laws:
+            coefficients = nodes[node.name] + arrays.locations[name]
+            flat = tf.linalg.matvec(arrays.designs[name], coefficients, transpose_a=True)
+            terms[name].append(tf.reshape(flat, tf.concat([tf.shape(flat)[:-1], arrays.mask.shape], 0)))
+        else:
+            terms[name].append(tf.zeros_like(arrays.mask))
+    for factor, group, values in zip(structure.factors, arrays.groups, effects, strict=True):
+        parts = zip(factor.parameters, group.loadings, tf.unstack(values, axis=-2), strict=True)
+        for name, loading, effect in parts:
+            terms[name].append(group.spread(effect) if loading is None else loading * group.spread(effect))
+    return {name: total(parts) for name, parts in terms.items()}
+
+
+def row_distribution(structure: Structure, predictors: Mapping[str, Tensor]) -> Any:
+    """The family's law at these predictors, with its boundary masses."""
+    natural = {
+        name: (predictors[name], None) if node.kind == "natural" else INVERSE_LINKS[link](predictors[name])
+        for name, link, node in structure.predictors
+        if name not in structure.masses or len(structure.masses) == 1
+    }
+    values = {"resolution": structure.resolution} if structure.resolution else {}
+    for parameter in structure.family.parameters:
+        values[parameter.name], complement = natural[parameter.name]
+        if parameter.complement:
+            values[f"{parameter.name}_complement"] = complement
+    distribution = structure.family.build(**values)
+    if len(structure.masses) == 2:
+        return BoundaryAugmented(distribution, **two_masses(predictors["zero"], predictors["one"]))
+    for mass in structure.masses:
+        return BoundaryAugmented(distribution, inside=natural[mass][1], **{mass: natural[mass][0]})
+    return distribution
+
+
+def with_prepared_response(structure: Structure, arrays: Arrays) -> Arrays:
+    """Prepare the response in float64, whatever width the fit will use."""
+    anything = dict.fromkeys((p.name for p in structure.predictors), tf.constant(0.5, tf.float64))
+    y = tf.constant(arrays.y.reshape(arrays.mask.shape))
+    prepared = as_response(row_distribution(structure, anything)).prepare(y)
+    return arrays._replace(prepared=tuple(part.numpy() for part in prepared))
+
+
+class Response(NodeDistribution):
+    """All the rows' responses, as one flat event."""
+
+    def __init__(self, structure: Structure, arrays: Arrays, predictors: dict[str, Tensor]):
+        self.predictors = predictors
+        self._arrays, self._rows = arrays, row_distribution(structure, predictors)
+        super().__init__("y", arrays.y.dtype, arrays.y.shape, list(predictors.values()), rank=2)
+
+    def observed_log_prob(self) -> Tensor:
+        """One term for each cell, at the data; padding gives zero."""
+        terms = as_response(self._rows).prepared_log_prob(self._arrays.prepared)
+        return (terms - self._arrays.origin) * self._arrays.mask
+
+    def _log_prob(self, y: Tensor) -> Tensor:
+        if y is self._arrays.y:
+            return tf.reduce_sum(self.observed_log_prob(), [-2, -1])
+        cells = tf.reshape(y, tf.concat([tf.shape(y)[:-1], self._arrays.mask.shape], 0))
+        terms = self._rows.log_prob(cells) - self._arrays.origin
+        return tf.reduce_sum(terms * self._arrays.mask, [-2, -1])
+
+    def _sample_n(self, n: Tensor, seed: Any = None) -> Tensor:
+        cells = self._rows.sample(n, seed=seed)
+        return tf.reshape(cells, tf.concat([tf.shape(cells)[:-2], self._event], 0))
+
+    def _default_event_space_bijector(self) -> None:
+        return None

@@ -1,0 +1,1 @@
+"""From formulas and a frame to a frozen specification. Nothing here imports TensorFlow."""

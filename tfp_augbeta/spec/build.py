@@ -1,0 +1,175 @@
+"""Turn a `Model`'s arguments into a specification."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tfp_augbeta.errors import InputError, choices
+from tfp_augbeta.families.links import LINKS
+from tfp_augbeta.families.record import Family, Parameter
+from tfp_augbeta.spec.dataset import Selection, select_rows
+from tfp_augbeta.spec.factors import gather_factors
+from tfp_augbeta.spec.formula import Formula, parse
+from tfp_augbeta.spec.predictors import natural_predictor, regression_predictor
+from tfp_augbeta.spec.priors import PriorChoices
+from tfp_augbeta.spec.records import Factor, Predictor, Specification
+from tfp_augbeta.spec.response import (
+    MASSES,
+    Response,
+    check_bounds,
+    check_resolution,
+    rounding_step,
+)
+
+
+def specify(
+    texts: Mapping[str, object],
+    data: pd.DataFrame,
+    family: Family,
+    *,
+    bounds: object,
+    resolution: object,
+    links: object,
+    priors: object,
+) -> tuple[Specification, Selection]:
+    """Freeze a model on its first data. `texts` has a formula under each parameter's name."""
+    proportion = family.support == "proportion"
+    names = [parameter.name for parameter in family.parameters] + list(MASSES) * proportion
+    for name in texts:
+        if name not in names:
+            raise InputError(
+                f"The {family.name} family has no parameter '{name}'. {choices(name, names[1:])}"
+                if names[1:]
+                else f"The {family.name} family has only a mean, so '{name}' cannot be set."
+            )
+    if not proportion and bounds is not None:
+        raise InputError(f"bounds is for scores, and {family.name} is a count family. Remove it.")
+    if resolution and not family.rounding:
+        raise InputError(f"The {family.name} family has no resolution to set. Remove it.")
+    formulas = {name: parse(texts[name], name) for name in names if name in texts}
+    choices_of_prior = PriorChoices(priors, family)
+    limits = check_bounds((0, 1) if bounds is None else bounds) if proportion else None
+    response = Response(formulas["mean"].response or "", limits)
+    selection = select_rows(data, response, formulas.values())
+    rows = selection.rows
+    y = response.read(rows) if selection.has_response else None
+    if y is not None:
+        _check_spread(response, y)
+    if proportion:
+        response = replace(response, masses=_masses(response, y, formulas))
+    parameters = _linked([*family.parameters, *_mass_parameters(response)], links, response)
+
+    predictors = []
+    for parameter in parameters:
+        start = _start(parameter, response, y)
+        if parameter.prior and parameter.name not in formulas:
+            predictors.append(natural_predictor(parameter, start, choices_of_prior))
+            continue
+        formula = formulas.get(parameter.name) or parse("~ 1", parameter.name)
+        level = LINKS[parameter.link].apply(start)
+        predictors.append(regression_predictor(parameter, level, formula, rows, choices_of_prior))
+    factors = gather_factors(formulas, rows, choices_of_prior)
+
+    notes = _slope_notes(predictors, rows)
+    if limits and resolution is not None:
+        response = replace(response, resolution=check_resolution(resolution, limits))
+    elif limits and y is not None and _can_collapse(family, factors):
+        step = rounding_step(y[response.interior(y)]) * (limits[1] - limits[0])
+        response = replace(response, resolution=float(f"{step:.4g}"))
+    specification = Specification(family, response, tuple(predictors), factors, tuple(notes))
+    choices_of_prior.check_keys(specification.labels)
+    if not any(node.free for node in specification.nodes):
+        raise InputError("Every parameter is a constant, so nothing is left to estimate.")
+    return specification, selection
+
+
+def _can_collapse(family: Family, factors: tuple[Factor, ...]) -> bool:
+    return any(family.rounding in factor.parameters for factor in factors)
+
+
+def _check_spread(response: Response, y: np.ndarray) -> None:
+    inside = y[response.interior(y)]
+    if not len(inside):
+        raise InputError(
+            f"Every value of '{response.name}' is on a bound, so there is no score to model. "
+            "Check bounds; a yes-or-no outcome needs a logistic model."
+        )
+    if np.ptp(inside) == 0:
+        where = "row" if len(inside) == len(y) else "row that is not on a bound"
+        raise InputError(
+            f"The response '{response.name}' is {response.write(inside[:1])[0]:g} in every {where}, "
+            "so there is no variation to model. Check that it is the right column."
+        )
+
+
+def _masses(
+    response: Response, y: np.ndarray | None, formulas: Mapping[str, Formula]
+) -> tuple[str, ...]:
+    if y is None:
+        return tuple(mass for mass in MASSES if mass in formulas)
+    seen = tuple(mass for mass, bound in MASSES.items() if (y == bound).any())
+    for mass, bound in MASSES.items():
+        if mass in formulas and mass not in seen:
+            raise InputError(
+                f"'{response.name}' never equals {response.write(np.array(bound)):g} in the rows "
+                f"used, so the formula for {mass} has nothing to fit. Remove it, or check bounds."
+            )
+    return seen
+
+
+def _mass_parameters(response: Response) -> list[Parameter]:
+    """With both masses, each is the odds against the inside."""
+    both = len(response.masses) == 2
+    parameters = []
+    for mass in response.masses:
+        event = f"P(y = {response.write(np.array(MASSES[mass])):g})"
+
+        def start(y: np.ndarray, bound: float = MASSES[mass]) -> float:
+            others = response.interior(y).sum() if both else len(y)
+            return float((y == bound).sum() / others)
+
+        meaning = f"{event} / P(inside the bounds)" if both else event
+        parameters.append(Parameter(mass, "log" if both else "logit", meaning, start))
+    return parameters
+
+
+def _start(parameter: Parameter, response: Response, y: np.ndarray | None) -> float:
+    if y is None:
+        return 1.0 if parameter.link == "log" else 0.5
+    return float(parameter.start(y if parameter.name in response.masses else y[response.interior(y)]))
+
+
+def _linked(parameters: list[Parameter], links: Any, response: Response) -> list[Parameter]:
+    if links is not None and not isinstance(links, Mapping):
+        raise InputError(f"links must be a mapping like {{'mean': 'probit'}}, not {links!r}.")
+    by_name = {parameter.name: parameter for parameter in parameters}
+    for name, link in (links or {}).items():
+        if name not in by_name:
+            raise InputError(f"The model has no '{name}' to link. {choices(name, by_name)}")
+        if name in response.masses and len(response.masses) == 2:
+            if link == "logit":
+                continue
+            raise InputError(
+                "With masses at both bounds, zero and one are log odds against the inside, "
+                f"and their links are fixed. Remove the link for '{name}'."
+            )
+        span = LINKS[by_name[name].link].range
+        allowed = [known for known, record in LINKS.items() if record.range == span]
+        if link not in allowed:
+            raise InputError(f"'{name}' cannot have the link {link!r}. {choices(link, allowed)}")
+        by_name[name] = replace(by_name[name], link=link)
+    return list(by_name.values())
+
+
+def _slope_notes(predictors: list[Predictor], rows: pd.DataFrame) -> list[str]:
+    columns = (c for p in predictors if p.design for c in p.design.columns)
+    names = dict.fromkeys(name for column in columns for name in column.split(":"))
+    return [
+        f"'{name}' has {rows[name].nunique()} whole-number values and is used as a slope. "
+        f"If they are categories, such as arms, write C({name})."
+        for name in names
+        if name in rows and rows[name].dtype.kind in "iu" and 3 <= rows[name].nunique() <= 6
+    ]

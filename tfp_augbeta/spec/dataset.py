@@ -1,0 +1,109 @@
+"""A specification's view of some rows: checked numbers, in the caller's order and units."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from tfp_augbeta.errors import InputError
+from tfp_augbeta.spec import columns
+from tfp_augbeta.spec.formula import Formula, variables
+from tfp_augbeta.spec.predictors import total_offset
+from tfp_augbeta.spec.records import Factor, Specification
+from tfp_augbeta.spec.response import MASSES, Response
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """Each row's level of a factor, as an index into `levels`, and its `[rows, K]` loadings."""
+
+    codes: np.ndarray
+    levels: pd.Index
+    loadings: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """The complete rows of a frame.
+
+    `used` marks them in the caller's frame and `missing` counts the gaps in each column. `y` is
+    None for a design that has no response.
+    """
+
+    used: np.ndarray
+    missing: dict[str, int]
+    y: np.ndarray | None
+    matrices: dict[str, np.ndarray]
+    offsets: dict[str, np.ndarray]
+    groupings: tuple[Grouping, ...]
+
+    def __len__(self) -> int:
+        return int(self.used.sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """The columns that a model reads, on the rows where none is missing."""
+
+    rows: pd.DataFrame
+    used: np.ndarray
+    missing: dict[str, int]
+    has_response: bool
+
+
+def select_rows(data: pd.DataFrame, response: Response, formulas: Iterable[Formula]) -> Selection:
+    """One mask serves the response and every formula, group and offset."""
+    sources = [response.name] if response.name in data else variables(response.expression, data)
+    has_response = any(name in data and data[name].notna().any(axis=None) for name in sources)
+    names = [name for formula in formulas for name in formula.variables(data.columns)]
+    if response.name in names:
+        raise InputError(f"The response '{response.name}' is also a covariate or group. Remove it.")
+    chosen = columns.select(data, list(dict.fromkeys(sources * has_response + names)))
+    used, rows = columns.complete(chosen)
+    missing = {str(name): int(count) for name, count in chosen.isna().sum().items() if count}
+    return Selection(rows, used, missing, has_response)
+
+
+def read_dataset(specification: Specification, selection: Selection) -> Dataset:
+    """Evaluate the frozen designs on the selected rows."""
+    rows, response = selection.rows, specification.response
+    y = response.read(rows) if selection.has_response else None
+    if y is not None and response.bounds:
+        for mass, bound in MASSES.items():
+            if mass not in response.masses and (y == bound).any():
+                where = columns.rows_phrase(pd.Series(response.write(y), rows.index), y == bound)
+                raise InputError(
+                    f"The response '{response.name}' is on a bound in {where}, and this model has "
+                    f"no mass there. Build a new Model on these data."
+                )
+    predictors = specification.predictors
+    return Dataset(
+        selection.used,
+        selection.missing,
+        y,
+        matrices={p.name: p.design.matrix(rows) for p in predictors if p.design},
+        offsets={
+            p.name: total_offset(p.formula, rows)
+            for p in predictors
+            if p.formula and p.formula.offsets
+        },
+        groupings=tuple(_grouping(factor, rows) for factor in specification.factors),
+    )
+
+
+def _grouping(factor: Factor, rows: pd.DataFrame) -> Grouping:
+    keys = rows[list(factor.columns)]
+    codes = keys.reset_index(drop=True).groupby(list(keys), observed=True).ngroup().to_numpy()
+    first = keys.iloc[np.unique(codes, return_index=True)[1]]
+    levels = pd.MultiIndex.from_frame(first) if len(factor.columns) > 1 else first.iloc[:, 0]
+    if len(levels) < 2:
+        raise InputError(
+            f"The rows used have one level of '{factor.name}', and a standard deviation between "
+            "groups needs several. Remove the group term."
+        )
+    return Grouping(
+        codes,
+        levels if isinstance(levels, pd.MultiIndex) else pd.Index(levels, name=factor.name),
+        np.hstack([design.matrix(rows) for _, design in factor.designs]),
+    )

@@ -1,0 +1,73 @@
+"""A model in words, and its priors as a table."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from tfp_augbeta.errors import counted, some
+from tfp_augbeta.spec.dataset import Dataset
+from tfp_augbeta.spec.design import INTERCEPT
+from tfp_augbeta.spec.records import Predictor, Specification
+from tfp_augbeta.spec.response import MASSES
+
+
+def describe(specification: Specification, dataset: Dataset) -> str:
+    """What a model prints."""
+    response = specification.response
+    scale = ", a score from {:g} to {:g}".format(*response.bounds) if response.bounds else ""
+    lines = [f"{specification.family.name} model of {response.name}{scale}"]
+    width = max(len(predictor.name) for predictor in specification.predictors)
+    for predictor in specification.predictors:
+        formula = predictor.formula.text.rpartition("~")[2].strip() if predictor.formula else None
+        form = f"{predictor.link} ~ {formula}" if formula else "one value for all rows"
+        lines.append(f"  {predictor.name:<{width}}  {form}  [{predictor.meaning}]")
+    sizes = [counted(len(dataset), "row")] + [
+        f"{counted(len(grouping.levels), 'level')} of {factor.name}"
+        for factor, grouping in zip(specification.factors, dataset.groupings, strict=True)
+    ]
+    return "\n".join([*lines, f"Data: {', '.join(sizes)}.", *_notes(specification, dataset)])
+
+
+def _notes(specification: Specification, dataset: Dataset) -> Iterator[str]:
+    response = specification.response
+    if dataset.missing:
+        gaps = some(f"{name}: {count:,}" for name, count in dataset.missing.items())
+        dropped = counted(len(dataset.used) - len(dataset), "row")
+        yield f"Dropped {dropped} with missing values ({gaps})."
+    if dataset.y is None:
+        yield f"The data have no values of '{response.name}', so the model can only simulate."
+    else:
+        for mass in response.masses:
+            rows = counted(int((dataset.y == MASSES[mass]).sum()), "row")
+            bound = response.write(np.array(MASSES[mass]))
+            yield f"The mass '{mass}' is for the bound {bound:g}, which occurs in {rows}."
+    if response.resolution:
+        yield (
+            f"Scores are taken as rounded to steps of {response.resolution:g}; "
+            "a resolution of 0 gives the plain density."
+        )
+    yield from specification.notes
+
+
+def prior_table(specification: Specification) -> pd.DataFrame:
+    """For each label: the prior, the quantity that has it, and whether it is the default."""
+    rows = dict(row for p in specification.predictors for row in _predictor_priors(p))
+    for factor in specification.factors:
+        plain = np.allclose(factor.basis, np.eye(len(factor.basis)))
+        for label, (law, default) in zip(factor.labels, factor.priors, strict=True):
+            on = "standardised effects" if default and not plain else "the parameter"
+            rows[label] = str(law), "the correlation matrix" if law.name == "lkj" and on == "the parameter" else on, default
+    labels = pd.Index(specification.labels, name="label")
+    return pd.DataFrame([rows[label] for label in labels], labels, ["prior", "on", "default"])
+
+
+def _predictor_priors(predictor: Predictor) -> Iterator[tuple[str, tuple[str, str, bool]]]:
+    for index, label in enumerate(predictor.labels):
+        law, default = predictor.node.laws[index], predictor.defaults[index]
+        text, on = str(law), "the parameter"
+        if default and predictor.design:
+            text = f"normal({round(predictor.location[index], 2) + 0:g}, {law.arguments[1]:g})"
+            intercept = predictor.design.columns[index] == INTERCEPT
+            on = "the average predictor" if intercept else "the standardised column"
+        yield label, (text, on, default)

@@ -1,0 +1,176 @@
+"""Design matrices: frozen on the first data, and the same on any other rows."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic import ModelSpec
+
+from tfp_augbeta.errors import InputError, counted, some
+from tfp_augbeta.spec.columns import FUNCTIONS, evaluate, evaluating, rows_phrase, widened
+from tfp_augbeta.spec.formula import variables
+
+INTERCEPT = "Intercept"
+MOST_COLUMNS = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Terms in formulaic's language, with the levels and knots that the first data gave them.
+
+    `triangle` is the R of X = QR, where the columns of Q are orthogonal with a mean square of 1,
+    so `triangle @ coefficients` does not depend on the covariates' units or origins.
+    """
+
+    terms: str
+    columns: tuple[str, ...]
+    triangle: np.ndarray
+    encoding: Any
+
+    def matrix(self, rows: pd.DataFrame) -> np.ndarray:
+        """The `[rows, columns]` matrix, in the user's units."""
+        _check_types(self.encoding, rows)
+        _check_levels(self.encoding, rows)
+        return _materialise(self.encoding, self.terms, rows)[0]
+
+
+def freeze(terms: str, rows: pd.DataFrame, owner: str) -> Design:
+    """The design that these rows give the terms; `owner` names it in messages."""
+    with evaluating(terms):
+        encoding = ModelSpec(formula=terms, na_action="ignore", output="numpy")
+    _check_types(encoding, rows)
+    _check_width(encoding, rows, owner)
+    matrix, encoding = _materialise(encoding, terms, rows)
+    columns = tuple(encoding.column_names)
+    if len(columns) > MOST_COLUMNS:
+        raise _too_wide(owner, len(columns))
+    _check_levels(encoding, rows)
+    for factor, levels in _levels(encoding).items():
+        if len(levels) == 1:
+            raise InputError(
+                f"'{factor}' has the one level {levels[0]!r} in the rows used, so it has no "
+                f"effect to estimate. Remove it from {owner}."
+            )
+    triangle = triangular_factor(matrix)
+    aliased = aliased_columns(triangle, columns)
+    if aliased:
+        raise InputError(
+            f"In {owner}, the data ({counted(len(rows), 'row')}) cannot tell these columns apart: "
+            f"{some(aliased)}. Remove a term, or merge levels so that no cell is empty."
+        )
+    return Design(terms, columns, triangle, encoding)
+
+
+def triangular_factor(matrix: np.ndarray) -> np.ndarray:
+    """The square R, with no negative diagonal entry, for which R'R = X'X / rows."""
+    rows, width = matrix.shape
+    triangle = np.zeros((width, width))
+    if rows and width:
+        triangle[: min(rows, width)] = np.linalg.qr(matrix, mode="r") / np.sqrt(rows)
+    return triangle * np.where(np.diag(triangle) < 0, -1, 1)[:, None]
+
+
+def aliased_columns(triangle: np.ndarray, columns: tuple[str, ...]) -> list[str]:
+    """A phrase for each column that earlier columns determine."""
+    sizes = np.linalg.norm(triangle, axis=0)
+    spreads = np.linalg.norm(triangle[1:], axis=0) if columns[:1] == (INTERCEPT,) else sizes
+    basis, kept, phrases = np.zeros((len(columns), 0)), [], []
+    for index, column in enumerate(triangle.T):
+        rest = column - basis @ (basis.T @ column)
+        rest -= basis @ (basis.T @ rest)
+        size = np.linalg.norm(rest)
+        if size > max(1e-7 * spreads[index], 1e-12 * sizes[index]):
+            basis = np.c_[basis, rest / size]
+            kept.append(index)
+        elif not sizes[index]:
+            phrases.append(f"'{columns[index]}' is always zero")
+        else:
+            shares = np.linalg.lstsq(triangle[:, kept] / sizes[kept], column / sizes[index])[0]
+            others = [f"'{columns[k]}'" for k, s in zip(kept, shares, strict=True) if abs(s) > 1e-6]
+            phrases.append(f"'{columns[index]}' is determined by {some(others)}")
+    return phrases
+
+
+def _materialise(encoding: Any, terms: str, rows: pd.DataFrame) -> tuple[np.ndarray, Any]:
+    with evaluating(terms):
+        made = encoding.get_model_matrix(widened(rows).reset_index(drop=True), context=FUNCTIONS)
+        names = made.model_spec.column_names
+        matrix = np.asarray(made, dtype=float).reshape(len(rows), len(names))
+    for name, column in zip(names, matrix.T, strict=True):
+        if not np.isfinite(column).all():
+            where = rows_phrase(pd.Series(column, rows.index), ~np.isfinite(column))
+            raise InputError(
+                f"The term '{name}' is not a finite number in {where}. "
+                "Correct those values, or make them missing to drop the rows."
+            )
+    return matrix, made.model_spec
+
+
+def _factors(encoding: Any) -> list[str]:
+    return list(dict.fromkeys(factor.expr for term in encoding.formula for factor in term.factors))
+
+
+def _levels(encoding: Any) -> dict[str, list[Any]]:
+    states = encoding.encoder_state.items()
+    return {name: list(state["categories"]) for name, (_, state) in states if "categories" in state}
+
+
+def _check_types(encoding: Any, rows: pd.DataFrame) -> None:
+    """Refuse a column that would silently become a factor, or a meaningless number."""
+    for name in _factors(encoding):
+        if name not in rows:
+            continue
+        column = rows[name]
+        if column.dtype.kind in "Mm":
+            raise InputError(
+                f"The column '{name}' holds dates or durations. Convert it to a number, "
+                "such as days since baseline."
+            )
+        if column.dtype != object:
+            continue
+        distinct = pd.Series(column.unique())
+        numeric = distinct.str.fullmatch(r"\s*[-+\u2212$]?[\d.,' \u00a0]*\d\.?([eE][-+]?\d+)?\s*%?")
+        if numeric.sum() > 6 and numeric.mean() > 0.5:
+            stray = pd.to_numeric(column, errors="coerce").isna().to_numpy()
+            cause = f"is not a plain number in {rows_phrase(column, stray)}" if stray.any() else ""
+            raise InputError(
+                f"The column '{name}' looks numeric but {cause or 'is stored as text'}. "
+                f"Make it plain numbers, or write C({name}) if it is a factor."
+            )
+
+
+def _check_width(encoding: Any, rows: pd.DataFrame, owner: str) -> None:
+    """Refuse a vast matrix before it is built."""
+    sizes = dict.fromkeys(_factors(encoding), 1)
+    for factor in sizes:
+        names = [name for name in variables(factor, rows.columns) if name in rows]
+        text = factor in rows and rows[factor].dtype.kind == "O"
+        if text or (names and factor.startswith(("C(", "factor("))):
+            sizes[factor] = max(pd.Series(evaluate(factor, rows)).nunique() - 1, 1)
+    width = sum(
+        int(np.prod([sizes[factor.expr] for factor in term.factors], dtype=float))
+        for term in encoding.formula
+    )
+    if width > MOST_COLUMNS:
+        raise _too_wide(owner, width)
+
+
+def _too_wide(owner: str, width: int) -> InputError:
+    return InputError(
+        f"There are at least {width:,} columns in {owner}, and the limit is {MOST_COLUMNS}. "
+        "A factor with many levels belongs in a group term, such as (1 | id)."
+    )
+
+
+def _check_levels(encoding: Any, rows: pd.DataFrame) -> None:
+    """formulaic would code an unknown level as the reference level."""
+    for factor, levels in _levels(encoding).items():
+        values = pd.Series(evaluate(factor, rows, copy.deepcopy(encoding.transform_state)))
+        unknown = values[~values.isin(levels)].unique().tolist()
+        if unknown:
+            raise InputError(
+                f"'{factor}' has the level {some(map(repr, unknown))}, which the model does not "
+                f"know. Its levels are {some(map(repr, levels), 10)}."
+            )

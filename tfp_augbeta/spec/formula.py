@@ -1,0 +1,176 @@
+"""Split a mixed-model formula into the parts that formulaic can read."""
+
+import keyword
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from tfp_augbeta.errors import InputError
+
+_QUOTED = r"""`[^`]*`|"[^"]*"|'[^']*'"""
+_NAME = r"`[^`]+`|[^\W\d][\w.]*"
+_LIBRARY = ("np", "contr", "Treatment", "Sum", "Helmert", "Diff", "Poly", "TRUE", "FALSE")
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+
+
+@dataclass(frozen=True)
+class GroupTerm:
+    """One `(effects | tag | factor)`, with `factor` the columns whose combinations are levels."""
+
+    effects: str
+    factor: tuple[str, ...]
+    tag: str | None
+    correlated: bool
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A formula as written, and its parts."""
+
+    text: str
+    response: str | None
+    fixed: str
+    offsets: tuple[str, ...]
+    groups: tuple[GroupTerm, ...]
+
+    def variables(self, columns: Collection[str]) -> list[str]:
+        """The names that the right-hand side reads from the data."""
+        parts = [self.fixed, *self.offsets, *(term.effects for term in self.groups)]
+        names = [name for part in parts for name in variables(part, columns)]
+        return names + [name for term in self.groups for name in term.factor]
+
+
+def parse(text: object, owner: str) -> Formula:
+    """Parse the formula of the parameter `owner`; only the mean's has a response."""
+    example = "'y ~ trt + (1 | id)'" if owner == "mean" else f"{owner}='~ trt'"
+    if not isinstance(text, str):
+        raise InputError(f"The formula for {owner} must be text, such as {example}.")
+    text = re.sub(rf"({_QUOTED})|\s+", lambda match: match[1] or " ", text).strip()
+    text = re.sub(r"\bas\.factor\(", "factor(", text)  # `as` is a keyword in Python.
+    sides = _split(text, "~")
+    if len(sides) > 2 or not sides[-1] or (owner == "mean" and not (sides[1:] and sides[0])):
+        raise InputError(f"Cannot read the formula '{text}'. Write it like {example}.")
+    if owner != "mean" and len(sides) == 2 and sides[0] not in ("", owner):
+        raise InputError(f"Only the first formula has a response. Write it like {example}.")
+    fixed, offsets, groups = [], [], []
+    for sign, term in _terms(sides[-1], text):
+        inside = _enclosed(term)
+        offset = _enclosed(term.removeprefix("offset").strip()) if term[:6] == "offset" else None
+        if sign == "+" and offset:
+            offsets.append(_powers(offset, code=True))
+        elif sign == "+" and inside and len(_split(inside, "|")) > 1:
+            groups.extend(_group_terms(inside))
+        else:
+            _check_fixed(term)
+            fixed.append(f"{sign} {_powers(term)}")
+    response = _powers(sides[0], code=True) if owner == "mean" else None
+    return Formula(text, response, " ".join(["1", *fixed]), tuple(offsets), tuple(groups))
+
+
+def variables(expression: str, columns: Collection[str]) -> list[str]:
+    """The names that an expression reads from the data, whether or not they are there."""
+    names = []
+    pattern = rf"""Q\(["'](.*?)["']\)|"[^"]*"|'[^']*'|(?<![\w.])({_NAME})(\s*(?:\(|=(?!=)))?"""
+    for quoted, name, called in re.findall(pattern, expression):
+        root = name.partition(".")[0]
+        if quoted or name.startswith("`") or (name in columns and not called):
+            names.append(quoted or name.strip("`"))
+        elif root in columns and root != name:
+            names.append(root)
+        elif name and not called and not keyword.iskeyword(name) and root not in _LIBRARY:
+            names.append(name)
+    return names
+
+
+def _scan(text: str) -> Iterator[tuple[int, str, list[str]]]:
+    """Each unquoted character, with the brackets that are open before it."""
+    hidden = re.sub(_QUOTED, lambda match: "_" * len(match[0]), text)
+    stack: list[str] = []
+    for position, character in enumerate(hidden):
+        if character in _CLOSERS.values() and (not stack or _CLOSERS[stack.pop()[-1]] != character):
+            raise InputError(f"The '{character}' in '{text}' closes nothing. Check the brackets.")
+        yield position, character, stack
+        if character in _CLOSERS:
+            called = character == "{" or re.search(r"[\w)\]]$", hidden[:position])
+            stack.append("call" + character if called else character)
+    if stack:
+        raise InputError(f"A '{stack[-1][-1]}' in '{text}' is never closed. Check the brackets.")
+
+
+def _split(text: str, separator: str) -> list[str]:
+    cuts = [at for at, character, stack in _scan(text) if character == separator and not stack]
+    return [text[a + 1 : b].strip() for a, b in zip([-1, *cuts], [*cuts, len(text)], strict=True)]
+
+
+def _terms(side: str, text: str) -> Iterator[tuple[str, str]]:
+    for index, added in enumerate(_split(side, "+")):
+        first, *removed = _split(added, "-")
+        if not all(removed) or not (first or removed or index == 0):
+            raise InputError(f"A '+' or '-' in '{text}' has no term after it. Remove it.")
+        if first:
+            yield "+", first
+        yield from (("-", term) for term in removed)
+
+
+def _enclosed(term: str) -> str | None:
+    """What is inside, if one pair of parentheses holds the whole term."""
+    outside = [position for position, _, stack in _scan(term) if not stack]
+    return term[1:-1].strip() if term[:1] == "(" and outside == [0, len(term) - 1] else None
+
+
+def _powers(text: str, code: bool = False) -> str:
+    """Write `^` as `**` wherever Python will evaluate it: in a call, or anywhere in `code`."""
+    carets = [
+        position
+        for position, character, stack in _scan(text)
+        if character == "^" and (code or any(bracket.startswith("call") for bracket in stack))
+    ]
+    return "".join("**" if at in carets else character for at, character in enumerate(text))
+
+
+def _check_fixed(term: str) -> None:
+    bare = "".join(
+        character
+        for _, character, stack in _scan(term)
+        if not any(bracket.startswith("call") for bracket in stack)
+    )
+    if "|" in bare or re.search(r"\boffset\s*\(", bare):
+        raise InputError(
+            f"Cannot read '{term}'. Add each group term and offset on its own, "
+            "like 'x + (1 | id) + offset(log(days))'."
+        )
+    if re.search(r"(?<![\w.])(s|te|t2)\(", bare):
+        raise InputError(f"Penalised smooths such as '{term}' are not available. Use bs(x, df=4).")
+    if re.search(r"(\w|\w\(\))\s*(\^|\*\*)", bare):
+        raise InputError(
+            f"In a formula, '{term}' crosses a term with itself and changes nothing. "
+            "For a power, write I(x^2) or poly(x, 2)."
+        )
+    if re.search(r"(?<![\w.])\.(?![\w.])", bare):
+        raise InputError("A '.' for all other columns is not supported. Name the columns.")
+
+
+def _group_terms(inside: str) -> list[GroupTerm]:
+    effects, *middle, grouping = _split(inside, "|")
+    if len(middle) > 1 or not effects or not grouping:
+        raise InputError(
+            f"Cannot read '({inside})'. Write (1 + x | id), (1 + x || id) or (1 | tag | id)."
+        )
+    terms = list(_terms(effects, inside))
+    for _, term in terms:
+        _check_fixed(term)
+    effects = " ".join(["1", *(f"{sign} {_powers(term)}" for sign, term in terms)])
+    tag = middle[0] if middle and middle[0] else None
+    factor: tuple[str, ...] = ()
+    found = []
+    for level in _split(grouping, "/"):
+        for name in _split(level, ":"):
+            name = re.sub(r"^(?:C|factor)\((.*)\)$", r"\1", name)
+            if not re.fullmatch(_NAME, name):
+                raise InputError(
+                    f"In '({inside})', the groups must be a column, 'a:b' or 'a/b'. Give each "
+                    "factor a term of its own, and put a name with spaces between backticks."
+                )
+            factor += (name.strip("`"),)
+        found.append(GroupTerm(effects, factor, tag, correlated=middle != [""]))
+    return found

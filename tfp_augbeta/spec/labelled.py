@@ -1,0 +1,109 @@
+"""Convert between the joint distribution's nodes and labelled values in the user's units."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tfp_augbeta.errors import InputError, choices, some
+from tfp_augbeta.families.links import LINKS
+from tfp_augbeta.spec.covariance import scale_triangle
+from tfp_augbeta.spec.records import Factor, Node, Specification, correlated_pairs
+
+
+def to_labels(specification: Specification, nodes: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    """Each label's values, from the nodes' values `[..., free entries]`."""
+    batch = np.broadcast_shapes(*(np.shape(values)[:-1] for values in nodes.values()))
+
+    def whole(node: Node) -> np.ndarray:
+        return np.broadcast_to(whole_node(node, nodes), (*batch, len(node.laws)))
+
+    labelled: dict[str, np.ndarray] = {}
+    for predictor in specification.predictors:
+        values = (whole(predictor.node) + predictor.location) @ predictor.basis.T
+        labelled.update(zip(predictor.labels, np.moveaxis(values, -1, 0), strict=True))
+    for factor in specification.factors:
+        root = factor.basis @ dense_scale(whole(factor.sd), whole(factor.cor), factor.blocks)
+        sds = np.linalg.norm(root, axis=-1)
+        unit = root / sds[..., None]
+        pairs = correlated_pairs(factor.blocks)
+        correlations = [(unit[..., i, :] * unit[..., j, :]).sum(-1) for i, j in pairs]
+        labelled.update(zip(factor.labels, [*np.moveaxis(sds, -1, 0), *correlations], strict=True))
+    for label, value in constants(specification).items():
+        labelled[label] = np.full(batch, value)
+    return {label: labelled[label] for label in specification.labels}
+
+
+def whole_node(node: Node, nodes: Mapping[str, Any]) -> np.ndarray:
+    """A node's free entries with its constants put back."""
+    free = np.asarray(nodes[node.name]) if node.free else np.zeros(0)
+    values = np.zeros((*free.shape[:-1], len(node.laws)))
+    values[...] = [law.arguments[0] if law.is_constant else 0 for law in node.laws]
+    values[..., node.free] = free
+    return values
+
+
+def constants(specification: Specification) -> dict[str, float]:
+    """The labels that a prior holds at one value."""
+    laws = [pair for p in specification.predictors for pair in zip(p.labels, p.node.laws, strict=True)]
+    for factor in specification.factors:
+        laws += zip(factor.labels, factor.sd.laws + factor.cor.laws, strict=True)
+    return {label: law.arguments[0] for label, law in laws if law.is_constant}
+
+
+def dense_scale(
+    sds: np.ndarray, partials: np.ndarray, blocks: tuple[tuple[int, ...], ...]
+) -> np.ndarray:
+    """The `[..., K, K]` Cholesky factor of the effects' covariance."""
+    entries = scale_triangle(list(np.moveaxis(sds, -1, 0)), list(np.moveaxis(partials, -1, 0)), blocks)
+    flat = np.stack(np.broadcast_arrays(*(entry for row in entries for entry in row)), axis=-1)
+    return flat.reshape(*sds.shape, sds.shape[-1])
+
+
+def from_labels(specification: Specification, given: Any) -> dict[str, np.ndarray]:
+    """Each predictor's whole node, and under each factor's node a triangular root of its covariance."""
+    values = _checked(specification, given)
+    nodes = {}
+    for predictor in specification.predictors:
+        own = np.array([values[label] for label in predictor.labels])
+        low, high = LINKS[predictor.link].range
+        if not predictor.design and not (low < own[0] < high or (own[0], high) == (0, 1)):
+            raise InputError(f"'{predictor.name}' must lie between {low:g} and {high:g}, not {own[0]:g}.")
+        nodes[predictor.node.name] = np.linalg.solve(predictor.basis, own) - predictor.location
+    for factor in specification.factors:
+        root = np.linalg.solve(factor.basis, _covariance_root(factor, values))
+        nodes[factor.node_name] = np.linalg.qr(root.T, mode="r").T
+    return nodes
+
+
+def _checked(specification: Specification, given: Any) -> dict[str, float]:
+    labels = specification.labels
+    try:
+        values = constants(specification) | {key: float(value) for key, value in given.items()}
+    except (AttributeError, TypeError, ValueError):
+        raise InputError("parameters must map each of model.labels to one number.") from None
+    for key, value in values.items():
+        if key not in labels:
+            raise InputError(f"The model has no parameter '{key}'. {choices(key, labels)}")
+        if not np.isfinite(value):
+            raise InputError(f"'{key}' must be a finite number, not {value}.")
+    if absent := [label for label in labels if label not in values]:
+        raise InputError(f"parameters has no value for {some(absent)}. Give every label one.")
+    return values
+
+
+def _covariance_root(factor: Factor, values: Mapping[str, float]) -> np.ndarray:
+    size = len(factor.effects)
+    sds = np.array([values[label] for label in factor.labels[:size]])
+    if (sds < 0).any():
+        raise InputError(f"'{factor.labels[sds.argmin()]}' is a standard deviation, so not negative.")
+    correlation = np.eye(size)
+    for (i, j), label in zip(correlated_pairs(factor.blocks), factor.labels[size:], strict=True):
+        correlation[i, j] = correlation[j, i] = values[label]
+    spectrum, axes = np.linalg.eigh(correlation)
+    if spectrum[0] < -1e-10:
+        raise InputError(
+            f"No effects can have these values of cor_{factor.name} together: they do not form a "
+            "correlation matrix. Move them towards zero."
+        )
+    return sds[:, None] * axes * np.sqrt(spectrum.clip(0))

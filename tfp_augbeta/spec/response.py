@@ -1,0 +1,109 @@
+"""The response: its support, its boundary masses, and the step that it was rounded to."""
+
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from tfp_augbeta.errors import InputError
+from tfp_augbeta.spec.columns import numbers, rows_phrase
+
+MASSES = {"zero": 0.0, "one": 1.0}
+
+
+@dataclass(frozen=True)
+class Response:
+    """How to read the response. `bounds` is None for counts; `resolution` is in its units."""
+
+    expression: str
+    bounds: tuple[float, float] | None
+    masses: tuple[str, ...] = ()
+    resolution: float = 0.0
+
+    @property
+    def name(self) -> str:
+        """The column that a simulation writes."""
+        return self.expression.strip("`")
+
+    @property
+    def unit_resolution(self) -> float:
+        """The resolution on the scale from 0 to 1."""
+        return self.resolution / (self.bounds[1] - self.bounds[0]) if self.bounds else 0.0
+
+    def read(self, rows: pd.DataFrame) -> np.ndarray:
+        """The checked responses: counts, or proportions from 0 to 1."""
+        values = numbers(self.expression, rows, "response")
+        y = values.to_numpy()
+        if self.bounds is None:
+            wrong = (y < 0) | (y != np.floor(y)) | (y > 2.0**53)
+            if wrong.any():
+                raise InputError(
+                    f"The response '{self.name}' is not a count (0, 1, 2, ...) in "
+                    f"{rows_phrase(values, wrong)}. Correct those values; for a rate, model the "
+                    "count with offset(log(exposure))."
+                )
+            return y
+        low, high = self.bounds
+        wrong = (y < low) | (y > high)
+        if wrong.any():
+            raise InputError(
+                f"The response '{self.name}' is outside its bounds, {low:g} to {high:g}, in "
+                f"{rows_phrase(values, wrong)}. Give the ends of its scale, such as "
+                "bounds=(0, 100), or correct those values."
+            )
+        return _rescaled(y, self.bounds, (0.0, 1.0))
+
+    def write(self, y: np.ndarray) -> np.ndarray:
+        """The inverse of `read`."""
+        return y if self.bounds is None else _rescaled(y, (0.0, 1.0), self.bounds)
+
+    def interior(self, y: np.ndarray) -> np.ndarray:
+        """Which rows the family's own distribution describes."""
+        return np.full(len(y), True) if self.bounds is None else (y > 0) & (y < 1)
+
+
+def _rescaled(y: np.ndarray, old: tuple[float, float], new: tuple[float, float]) -> np.ndarray:
+    """Rounding moves no value onto a bound, and none off it."""
+    scaled = new[0] + (y - old[0]) / (old[1] - old[0]) * (new[1] - new[0])
+    least = max(np.nextafter(new[0], new[1]), new[0] + np.finfo(float).tiny)
+    inside = np.clip(scaled, least, np.nextafter(new[1], new[0]))
+    return np.where(y == old[0], new[0], np.where(y == old[1], new[1], inside))
+
+
+def check_bounds(bounds: object) -> tuple[float, float]:
+    """Two finite numbers in order."""
+    try:
+        low, high = np.asarray(bounds, dtype=float).tolist()
+        if -np.inf < low < high < np.inf:
+            return low, high
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"bounds must be the scale's two ends, like (0, 100), not {bounds!r}.")
+
+
+def check_resolution(resolution: object, bounds: tuple[float, float]) -> float:
+    """A step that leaves a value between the bounds."""
+    half = (bounds[1] - bounds[0]) / 2
+    if isinstance(resolution, Real) and 0 <= float(resolution) <= half:
+        return float(resolution)
+    raise InputError(
+        f"resolution is the step that scores were rounded to, from 0 to {half:g} in the "
+        f"response's units, not {resolution!r}."
+    )
+
+
+def rounding_step(interior: np.ndarray) -> float:
+    """The step of the grid that tied proportions sit on; 0 if none is tied."""
+    distinct = np.unique(interior.round(12))
+    if len(distinct) == len(interior):
+        return 0.0
+    gaps = np.diff(distinct)
+    # Values closer than this differ by the rounding of a float32 column.
+    gaps = gaps[gaps > 3e-7]
+    least = float(gaps.min(initial=min(0.5, distinct[0] if len(gaps) == 0 else 0.5)))
+    for parts in range(1, 11):
+        steps = gaps / (least / parts)
+        if np.abs(steps - steps.round()).max(initial=0) < 0.02:
+            return least / parts
+    return least
