@@ -6,7 +6,7 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -45,9 +45,27 @@ def _standard_error_held() -> Iterator[None]:
             os.close(original)
 
 
+@contextmanager
+def _xla_flags() -> Iterator[None]:
+    """XLA reads its flags once, so they need not outlast that and reach JAX or a subprocess.
+
+    Each core runs a chain of its own, and splitting one operation among them only adds hand-offs.
+    """
+    theirs = os.environ.get("XLA_FLAGS")
+    if theirs is None:
+        os.environ["XLA_FLAGS"] = (
+            "--xla_cpu_prefer_vector_width=512 --xla_disable_hlo_passes=cpu-parallel-task-assigner"
+        )
+    try:
+        yield
+    finally:
+        if theirs is None:
+            del os.environ["XLA_FLAGS"]
+
+
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 _ours = "tensorflow" not in sys.modules
-with collector_paused(), _standard_error_held(), warnings.catch_warnings():
+with collector_paused(), _standard_error_held(), _xla_flags(), warnings.catch_warnings():
     warnings.simplefilter("ignore")
     # In this order TFP leaves its experimental and Keras-layer packages unloaded.
     import tensorflow_probability as tfp  # isort: skip
@@ -56,14 +74,10 @@ with collector_paused(), _standard_error_held(), warnings.catch_warnings():
     tf.config.experimental.enable_tensor_float_32_execution(False)
     if _ours:
         tf.get_logger().setLevel("ERROR")
-    # Each core runs a chain of its own, so splitting one operation only adds hand-offs.
-    # The setting is refused once TensorFlow has run anything, and then the user's stands.
-    with suppress(RuntimeError):
-        if not tf.config.threading.get_intra_op_parallelism_threads():
-            tf.config.threading.set_intra_op_parallelism_threads(1)
     Distribution: Any = tfp.distributions.Distribution
     Bijector: Any = tfp.bijectors.Bijector
-    tf.config.list_logical_devices()
+    # Starts the devices and XLA now, while their greetings are held and the flags are set.
+    tf.function(tf.identity, jit_compile=True, autograph=False)(tf.constant(0.0))
 
 tfd = tfp.distributions
 Tensor = Any

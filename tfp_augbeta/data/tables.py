@@ -78,7 +78,11 @@ def _find_header(text: str, path: object) -> tuple[str, int, list[str]]:
         width, agreeing = widths.most_common(1)[0]
         # A spreadsheet pads its title with delimiters, but leaves those cells empty.
         fullest = max(sum(map(bool, row)) for row in rows)
-        above = next(i for i, row in enumerate(rows) if 2 * sum(map(bool, row)) > fullest - 1 + (fullest == 2))
+        above = next(
+            i
+            for i, row in enumerate(rows)
+            if 2 * sum(map(bool, row)) > fullest - 1 + (fullest == 2)
+        )
         found.append(((width > 1, agreeing, -above), delimiter, above, rows[above]))
     if not found:
         raise InputError(f"'{path}' is empty.")

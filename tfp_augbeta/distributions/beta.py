@@ -40,7 +40,9 @@ class Beta(ResponseDistribution):
         precision, step = self._value("precision"), self._parameters["resolution"]
         if not step:
             return precision
-        return 1 / (1 / precision + (step**2 / 12) / (self._value("mean") * self._complement("mean")))
+        return 1 / (
+            1 / precision + (step**2 / 12) / (self._value("mean") * self._complement("mean"))
+        )
 
     def _concentrations(self) -> tuple[Tensor, Tensor]:
         precision = self._precision()

@@ -7,10 +7,11 @@ import numpy as np
 from tfp_augbeta.errors import FitError
 from tfp_augbeta.inference.bound import Bound, Value
 from tfp_augbeta.inference.linearise import linearise
-from tfp_augbeta.inference.sites import fit_sites
+from tfp_augbeta.inference.sites import fit_sites, narrowed
 from tfp_augbeta.inference.transport import Sites
 
 _MOST_ROUNDS = 60
+TRUST = 0.85  # The importance weights' share in a refit of the sites, once these are fair.
 
 
 class SiteFitter:
@@ -42,14 +43,6 @@ class SiteFitter:
         return distance
 
 
-def narrowed(problem, sites, theta):
-    factors = []
-    for site, precision in zip(sites.factors, problem.effect_precisions(theta), strict=True):
-        curvature = 4 * site.curvature + 3 * precision[:, :, None]
-        factors.append(site._replace(curvature=curvature, pull=4 * site.pull, response=4 * site.response, couplings=tuple(4 * c for c in site.couplings)))
-    return sites._replace(factors=tuple(factors))
-
-
 @dataclass(frozen=True)
 class Peak:
     """The mode, and a root of the inverse curvature there."""
@@ -67,7 +60,7 @@ def ascend(fitter: SiteFitter, theta: np.ndarray) -> Peak:
     for _ in range(12):
         if fitter.refit(theta, trust=0) < 1:
             break
-    stale, decrement = True, np.inf
+    stale = True
     for number in range(_MOST_ROUNDS):
         distance = fitter.refit(theta, trust=0 if number < 2 else TRUST)
         value = bound.at(theta)
@@ -78,22 +71,22 @@ def ascend(fitter: SiteFitter, theta: np.ndarray) -> Peak:
         if stale or number % 4 == 0:
             scale = _rescaled(bound, theta, value, scale, to_units)
         decrement = float(np.linalg.norm(scale.T @ value.gradient))
-        if DEBUG: print(number, stale, f"{value.height:.2f} dec {decrement:.2f} dist {distance:.2f}")
         if number > 2 and decrement < 0.5 and distance < 0.15:
             break
         theta, scale, stale = _steps(bound, theta, value, scale, to_units)
     return Peak(theta, scale)
 
-import os
-DEBUG = os.environ.get("DEBUG")
-TRUST = float(os.environ.get("TRUST", 0.85))
 
-
-def _rescaled(bound: Bound, theta: np.ndarray, value: Value, scale: np.ndarray, to_units: np.ndarray) -> np.ndarray:
+def _rescaled(
+    bound: Bound, theta: np.ndarray, value: Value, scale: np.ndarray, to_units: np.ndarray
+) -> np.ndarray:
     """Difference the gradient over a fraction of the present scale, which suits any sharpness."""
     lengths = 0.5 / np.maximum(2 * np.abs(to_units @ scale).max(axis=0), 1)
     nearby = bound.at_each(theta + (scale * lengths).T)
-    slopes = [(value.gradient - v.gradient) @ scale / h if v.finite else 100 * e for v, h, e in zip(nearby, lengths, np.eye(len(theta)), strict=True)]
+    slopes = [
+        (value.gradient - v.gradient) @ scale / h if v.finite else 100 * e
+        for v, h, e in zip(nearby, lengths, np.eye(len(theta)), strict=True)
+    ]
     spectrum, axes = np.linalg.eigh((np.array(slopes) + np.transpose(slopes)) / 2)
     return scale @ axes / np.sqrt(np.maximum(np.abs(spectrum), 0.02))
 
@@ -106,7 +99,7 @@ def _steps(
     for _ in range(4):
         slope = scale.T @ value.gradient
         step = _limited(slope, to_units @ scale)
-        for halvings in range(6):
+        for cuts in range(6):
             trial = bound.at(theta + scale @ step)
             if trial.finite and trial.height > value.height - 0.02:
                 break
@@ -118,9 +111,13 @@ def _steps(
         if (bend := step @ change) > 0.05 * step @ step:
             left = np.eye(len(step)) - np.outer(step, change) / bend
             scale = scale @ np.linalg.cholesky(left @ left.T + np.outer(step, step) / bend)
-        if halvings > 1 or np.linalg.norm(step) < 0.2 or np.abs(to_units @ (theta - origin)).max() > 0.7:
+        if (
+            cuts > 1
+            or np.linalg.norm(step) < 0.2
+            or np.abs(to_units @ (theta - origin)).max() > 0.7
+        ):
             break
-    return theta, scale, halvings > 1
+    return theta, scale, cuts > 1
 
 
 def _limited(slope: np.ndarray, to_units: np.ndarray) -> np.ndarray:

@@ -45,12 +45,9 @@ class Bound:
         self._radii = int(np.clip(affordable, least, 8))
         self.inner, self.probabilities = self._rule(1)[0]
         self.draws = self.outer_draws(1 if problem.work > 50_000 else 2)
-        self._ones, self._zeros = problem.tensors((np.ones(self._subjects), np.zeros(self._subjects)), dtype)
-        self._one, self._zero = problem.tensors((1.0, 0.0), dtype)
+        self._ones = problem.tensors(np.ones(self._subjects), dtype)
         theta = problem.tensors(np.zeros(problem.structure.size), dtype)
-        self._probe = problem.bind(
-            probe, self.arrays, self.sites, self.draws[0], theta, self._ones, self._zero
-        )
+        self._probe = problem.bind(probe, self.arrays, self.sites, self.draws[0], theta, self._ones)
 
     def use(self, sites: Sites) -> None:
         self.sites = self.problem.tensors(sites, self.dtype)
@@ -62,7 +59,9 @@ class Bound:
         parts = sets if self._dimension == 1 else min(sets, 2)
         found = []
         for _ in range(sets // parts):
-            nodes, masses = spherical_rule(self._dimension, self._radii * parts, self._subjects, self._random)
+            nodes, masses = spherical_rule(
+                self._dimension, self._radii * parts, self._subjects, self._random
+            )
             share = np.repeat(masses[:, None], nodes.shape[1], 1) / (nodes.shape[1] * sets // parts)
             found += [
                 (nodes[part::parts].reshape(-1, *nodes.shape[2:]), share[part::parts].ravel())
@@ -70,7 +69,9 @@ class Bound:
             ]
         return found
 
-    def _nodes(self, outer: Sequence[np.ndarray], inner: np.ndarray, probabilities: np.ndarray) -> Nodes:
+    def _nodes(
+        self, outer: Sequence[np.ndarray], inner: np.ndarray, probabilities: np.ndarray
+    ) -> Nodes:
         log_weights = np.log(probabilities)[:, None] - log_normal_density(inner, 1)
         noise = (*outer, inner) if self._dimension else ()
         return self.problem.tensors(Nodes(noise, log_weights), self.dtype)
@@ -78,18 +79,19 @@ class Bound:
     def outer_draws(self, pairs: int) -> list[Nodes]:
         """Opposite pairs of random signs, which are exact for a quadratic with no cross terms."""
         shapes = self.problem.noise_shapes[:-1]
-        signs = [[self._random.choice([-1.0, 1.0], shape) for shape in shapes] for _ in range(pairs)]
+        signs = [
+            [self._random.choice([-1.0, 1.0], shape) for shape in shapes] for _ in range(pairs)
+        ]
         draws = [[side * part for part in draw] for draw in signs for side in (1, -1)]
-        return [self._nodes(draw, self.inner, self.probabilities) for draw in (draws if shapes else [[]])]
+        return [
+            self._nodes(draw, self.inner, self.probabilities)
+            for draw in (draws if shapes else [[]])
+        ]
 
     def read(self, theta: np.ndarray, nodes: Nodes, share: np.ndarray | None = None) -> Reading:
         """One evaluation, as tensors."""
         shares = self._ones if share is None else tf.constant(share, self.dtype)
-        return self._probe(self.arrays, self.sites, nodes, tf.constant(theta, self.dtype), shares, self._zero)
-
-    def read_scores(self, theta: np.ndarray, nodes: Nodes) -> Reading:
-        """One evaluation in which every node counts once."""
-        return self._probe(self.arrays, self.sites, nodes, tf.constant(theta, self.dtype), self._zeros, self._one)
+        return self._probe(self.arrays, self.sites, nodes, tf.constant(theta, self.dtype), shares)
 
     def at(self, theta: np.ndarray) -> Value:
         readings = [self.read(theta, nodes) for nodes in self.draws]
@@ -97,6 +99,11 @@ class Bound:
             heights = [r.subjects.numpy().sum(dtype=float) + float(r.rest) for r in readings]
             gradient = np.mean([r.gradient.numpy() for r in readings], axis=0, dtype=float)
             return Value(float(np.mean(heights)), gradient, readings)
+
+    def mean_noise(self, value: Value) -> np.ndarray:
+        """`[K, subjects]`: zero if the transport has each subject's mean right."""
+        weights = np.mean([reading.weights.numpy() for reading in value.readings], axis=0)
+        return np.einsum("mi,mki->ki", weights, self.inner)
 
     def at_each(self, thetas: np.ndarray) -> list[Value]:
         return on_all_cores(lambda theta: self.at(theta)._replace(readings=()), thetas)
@@ -108,11 +115,14 @@ class Bound:
         for draw in self.outer_draws(sets // 2):
             outer = draw.noise[:-1]
             rule = [self._nodes(outer, *part) for part in self._rule(2 if shapes else sets)]
-            logs = np.array(on_all_cores(lambda nodes: self.read(theta, nodes).subjects.numpy(), rule), float)
+            logs = np.array(
+                on_all_cores(lambda nodes: self.read(theta, nodes).subjects.numpy(), rule), float
+            )
             shares = np.exp(logs - logs.max(axis=0))
             shares *= len(rule) / shares.sum(axis=0)
             parts = on_all_cores(
-                lambda pair: self.read(theta, *pair).gradient.numpy(), zip(rule, shares, strict=True)
+                lambda pair: self.read(theta, *pair).gradient.numpy(),
+                zip(rule, shares, strict=True),
             )
             gradients.append(np.mean(parts, axis=0, dtype=float))
         return np.mean(gradients, axis=0)

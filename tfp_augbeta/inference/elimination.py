@@ -36,8 +36,12 @@ class Elimination:
         count = len(precisions)
         own = [self._level_sums(f, cell_weights(f, f)) for f in range(count)]
         own = [_semidefinite(blocks) for blocks in own]
-        self._shared = {(f, e): self._matrix(f, e, cell_weights(f, e)) for f in range(count) for e in range(f)}
-        self._whole = [blocks + precision for blocks, precision in zip(own, precisions, strict=True)]
+        self._shared = {
+            (f, e): self._matrix(f, e, cell_weights(f, e)) for f in range(count) for e in range(f)
+        }
+        self._whole = [
+            blocks + precision for blocks, precision in zip(own, precisions, strict=True)
+        ]
         self.curvatures, self.blocks, self._couplings = own, list(self._whole), dict(self._shared)
         for f in reversed(range(count)):
             if f < count - 1:
@@ -53,7 +57,9 @@ class Elimination:
                     self._couplings[e, d] = sparse.csr_array(self._couplings[e, d] - fill)
 
     def _level_sums(self, factor: int, cells: np.ndarray) -> np.ndarray:
-        return np.moveaxis([[self._layout.total(factor, part) for part in row] for row in cells], -1, 0)
+        return np.moveaxis(
+            [[self._layout.total(factor, part) for part in row] for row in cells], -1, 0
+        )
 
     def _indices(self, one: int, other: int, height: int) -> tuple[np.ndarray, ...]:
         """The matrix's row and column for each of `[K, K', height, tiles]`."""
@@ -104,10 +110,14 @@ class Elimination:
         def precondition(vectors: Sequence[np.ndarray]) -> list[np.ndarray]:
             solved, pairs = list(vectors), sorted(self._couplings)
             for f, e in reversed(pairs):
-                solved[e] = solved[e] - _apply(self._couplings[f, e].T, inverses[f] @ solved[f], solved[e].shape)
+                solved[e] = solved[e] - _apply(
+                    self._couplings[f, e].T, inverses[f] @ solved[f], solved[e].shape
+                )
             for f, inverse in enumerate(inverses):
                 for e in range(f):
-                    solved[f] = solved[f] - _apply(self._couplings[f, e], solved[e], solved[f].shape)
+                    solved[f] = solved[f] - _apply(
+                        self._couplings[f, e], solved[e], solved[f].shape
+                    )
                 solved[f] = inverse @ solved[f]
             return solved
 
@@ -124,7 +134,9 @@ def _conjugate_gradients(
     def inner(left: list[np.ndarray], right: list[np.ndarray]) -> np.ndarray:
         return np.sum([np.einsum("ikc,ikc->c", a, b) for a, b in zip(left, right, strict=True)], 0)
 
-    def added(left: list[np.ndarray], scale: np.ndarray, right: list[np.ndarray]) -> list[np.ndarray]:
+    def added(
+        left: list[np.ndarray], scale: np.ndarray, right: list[np.ndarray]
+    ) -> list[np.ndarray]:
         return [a + scale * b for a, b in zip(left, right, strict=True)]
 
     solution, direction = [np.zeros_like(part) for part in residual], precondition(residual)
@@ -140,7 +152,9 @@ def _conjugate_gradients(
         solution, residual = added(solution, length, direction), added(residual, -length, product)
         scaled = precondition(residual)
         size, last = inner(residual, scaled), size
-        direction = added(scaled, np.divide(size, last, out=np.zeros_like(size), where=going), direction)
+        direction = added(
+            scaled, np.divide(size, last, out=np.zeros_like(size), where=going), direction
+        )
     return solution
 
 

@@ -30,23 +30,31 @@ def linearise(
 
     Returns None if the density overflows at a node.
     """
-    subject = bound.problem.layout.levels[-1][0]
+    problem = bound.problem
+    subject = problem.layout.levels[-1][0]
 
     def gather(nodes: Nodes) -> tuple[np.ndarray, ...]:
-        reading = bound.read_scores(theta, nodes)
+        reading = bound.read(theta, nodes)
         own = bound.probabilities[:, None].astype(bound.dtype)
         shares = (trust * reading.weights.numpy() + (1 - trust) * own) / len(draws)
-        *outer, inner = (effect.numpy() for effect in reading.effects)
-        centres = [*(effect / len(draws) for effect in outer), np.einsum("mi,mki->ki", shares, inner)]
-        shape = (len(shares), *bound.problem.layout.mask.shape)
-        predictors = np.stack([np.broadcast_to(part.numpy(), shape) for part in reading.predictors])
-        # A predictor with outer effects alone has one score, which is the sum over the nodes.
-        scores = np.stack(
-            [
-                part.numpy() if part.shape.rank == 3 else np.broadcast_to(part.numpy() / len(shares), shape)
-                for part in reading.scores
-            ]
-        )
+        effects = [effect.numpy() for effect in reading.effects]
+        centres = [effect / len(draws) for effect in effects[:-1]]
+        centres.append(np.einsum("mi,mki->ki", shares, effects[-1]))
+        scores = np.stack([part.numpy() for part in reading.scores])
+        predictors = np.zeros_like(scores)
+        for factor, group, levels, values in zip(
+            problem.structure.factors,
+            bound.arrays.groups,
+            problem.layout.levels,
+            effects,
+            strict=True,
+        ):
+            for k, (name, loading) in enumerate(
+                zip(factor.parameters, group.loadings, strict=True)
+            ):
+                cells = np.take(values[..., k, :], levels, axis=-1)
+                place = problem.structure.varying.index(name)
+                predictors[place] += cells if loading is None else cells * loading.numpy()
         return shares[:, subject], predictors, scores, *centres
 
     with np.errstate(all="ignore"):
@@ -76,4 +84,6 @@ def linearise(
         weights = -0.5 * (slopes + slopes.swapaxes(0, 1))
     if not (np.isfinite(weights).all() and np.isfinite(mean_scores).all()):
         return None
-    return Linearisation(mean_scores, weights, [np.sum(part, axis=0, dtype=float) for part in parts[3:]])
+    return Linearisation(
+        mean_scores, weights, [np.sum(part, axis=0, dtype=float) for part in parts[3:]]
+    )

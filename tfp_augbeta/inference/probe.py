@@ -1,10 +1,12 @@
 """The program behind the variational fit: each subject's effects integrated over fixed nodes."""
 
+import math
 from typing import NamedTuple
 
 from tfp_augbeta.inference.transport import Sites, transport
-from tfp_augbeta.joint.arrays import Arrays
+from tfp_augbeta.joint.arrays import Arrays, Group
 from tfp_augbeta.joint.coroutine import distributions_at
+from tfp_augbeta.joint.response import Response
 from tfp_augbeta.joint.structure import Structure
 from tfp_augbeta.runtime import Tensor, tf
 from tfp_augbeta.spec.covariance import total
@@ -36,9 +38,9 @@ class Reading(NamedTuple):
         Of their sum, with respect to the population parameters.
     weights
         `[nodes, subjects]`: each node's share of its subject's integral.
-    predictors, scores
-        `[nodes, height, tiles]` for each parameter that has group effects: its predictor, and the
-        slope in it of the weighted log-likelihood.
+    scores
+        `[nodes, height, tiles]` for each parameter that has group effects: the slope of the
+        log-likelihood in its predictor.
     """
 
     subjects: Tensor
@@ -46,44 +48,65 @@ class Reading(NamedTuple):
     gradient: Tensor
     weights: Tensor
     effects: list[Tensor]
-    predictors: list[Tensor]
     scores: list[Tensor]
 
 
 def probe(
-    structure: Structure,
-    arrays: Arrays,
-    sites: Sites,
-    nodes: Nodes,
-    theta: Tensor,
-    share: Tensor,
-    even: Tensor,
+    structure: Structure, arrays: Arrays, sites: Sites, nodes: Nodes, theta: Tensor, share: Tensor
 ) -> Reading:
     """Evaluate the importance-weighted bound.
 
-    In the derivatives a node counts `share * weight + even` times. So (1, 0) differentiates the
-    bound, (0, 1) gives unweighted scores, and a `share` for each subject joins sets of nodes.
+    In the gradient each subject counts `share` times, which lets sets of nodes be joined.
     """
     point = transport(structure, arrays, sites, theta, nodes.noise)
     values = [*point.population, *point.effects]
     *parents, response = distributions_at(structure, arrays, values)
-    cells = response.observed_log_prob()
+    # A parameter with one value is widened, so that each tile has a score for it.
+    predictors = {
+        name: tf.broadcast_to(value, [1, arrays.mask.shape[1]]) if value.shape == [1, 1] else value
+        for name, value in response.predictors.items()
+    }
+    tiles, scores = _each_node(structure, arrays, predictors, nodes.log_weights.shape[0])
     rest = [point.log_det, *(tf.reduce_sum(part) for part in point.level_log_dets[:-1])]
-    if structure.factors:
-        terms = arrays.groups[-1].total(cells) + parents.pop().level_log_prob(values.pop())
-        terms += point.level_log_dets[-1]
-    else:
-        terms = cells
+    inner = arrays.groups[-1] if arrays.groups else Group(None, (), share)
+    own = tf.zeros_like(nodes.log_weights)
+    if arrays.groups:
+        own = parents.pop().level_log_prob(values.pop()) + point.level_log_dets[-1]
     rest = total(rest + [law.log_prob(value) for law, value in zip(parents, values, strict=True)])
+
+    terms = inner.total(tiles) + own + nodes.log_weights
     # A node that overflows has no weight, unless its subject has no other.
-    weighted = tf.where(tf.math.is_nan(terms), terms.dtype.min, terms) + nodes.log_weights
-    top = tf.reduce_max(weighted, 0)
-    weights = tf.exp(weighted - top)
+    terms = tf.where(tf.math.is_nan(terms), tf.constant(-math.inf, terms.dtype), terms)
+    top = tf.reduce_max(terms, 0)
+    weights = tf.exp(terms - top)
     mass = tf.reduce_sum(weights, 0)
     weights /= mass
-    predictors = [response.predictors[name] for name in structure.varying]
-    gradient, *scores = tf.gradients(
-        [terms, rest], [theta, *predictors], [share * weights + even, tf.ones_like(rest)]
+    counts = share * weights
+    by_tile, slopes = inner.spread(counts), []
+    for name, value in predictors.items():
+        slope = tf.where(by_tile > 0, by_tile * scores[name], tf.zeros([], terms.dtype))
+        slopes.append(slope if value.shape.rank == 3 else tf.reduce_sum(slope, 0))
+    (gradient,) = tf.gradients(
+        [rest, own, *predictors.values()], theta, [tf.ones_like(rest), counts, *slopes]
     )
-    subjects = top + tf.math.log(mass)
-    return Reading(subjects, rest, gradient, weights, point.effects, predictors, scores)
+    varying = [scores[name] for name in structure.varying]
+    return Reading(top + tf.math.log(mass), rest, gradient, weights, point.effects, varying)
+
+
+def _each_node(
+    structure: Structure, arrays: Arrays, predictors: dict[str, Tensor], count: int
+) -> tuple[Tensor, dict[str, Tensor]]:
+    """Each tile's log-likelihood, and the scores. In a loop, the density's arrays stay in cache."""
+
+    def at_node(node: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        here = {
+            name: tf.gather(value, node) if value.shape.rank == 3 else tf.identity(value)
+            for name, value in predictors.items()
+        }
+        cells = Response(structure, arrays, here).observed_log_prob()
+        scores = tf.gradients(cells, list(here.values()), stop_gradients=list(here.values()))
+        return tf.reduce_sum(cells, 0, keepdims=True), dict(zip(here, scores, strict=True))
+
+    dtype = arrays.mask.dtype
+    signature = dtype, dict.fromkeys(predictors, dtype)
+    return tf.map_fn(at_node, tf.range(count), fn_output_signature=signature)

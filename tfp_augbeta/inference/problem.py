@@ -43,10 +43,10 @@ class Problem:
     """The arrays, and the maps between the vector of population parameters and its meaning."""
 
     def __init__(
-        self, specification: Specification, dataset: Dataset, preferred: Capacity | None, device: str
+        self, specification: Specification, dataset: Dataset, capacity: Capacity, device: str
     ):
         self.specification, self.dataset, self.device = specification, dataset, device
-        self.layout = tiled_layout(dataset, preferred)
+        self.layout = tiled_layout(dataset, capacity)
         self.structure = structure_of(specification, self.layout.capacity.order)
         arrays = lay_out(specification, dataset, self.layout)
         self.arrays = with_prepared_response(self.structure, arrays)
@@ -58,6 +58,17 @@ class Problem:
         """A rough cost of one gradient, which sets budgets without consulting a clock."""
         cells = self.layout.mask.size * len(self.structure.predictors)
         return cells + sum(2 * size * size * count for size, count in self.noise_shapes)
+
+    @property
+    def dimension(self) -> int:
+        """Of the sampler's positions: the population parameters, then each factor's noise."""
+        return self.structure.size + sum(size * count for size, count in self.noise_shapes)
+
+    def batches(self, positions: np.ndarray) -> list[np.ndarray]:
+        """Groups of positions small enough to evaluate together without a compiled program."""
+        return np.array_split(
+            positions, min(len(positions), 1 + len(positions) * self.work // 10**6)
+        )
 
     def tensors(self, arrays: Any, dtype: str) -> Any:
         """A nest of arrays on this fit's device."""

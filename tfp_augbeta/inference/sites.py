@@ -13,6 +13,7 @@ from tfp_augbeta.inference.elimination import Elimination
 from tfp_augbeta.inference.linearise import Linearisation
 from tfp_augbeta.inference.problem import Problem
 from tfp_augbeta.inference.transport import Site, Sites
+from tfp_augbeta.runtime import tf
 
 
 def first_sites(problem: Problem, theta: np.ndarray) -> Sites:
@@ -21,11 +22,22 @@ def first_sites(problem: Problem, theta: np.ndarray) -> Sites:
     for index, (size, count) in enumerate(problem.noise_shapes):
         squares = [layout.total(index, z * z) for z in _loadings(problem, index)]
         couplings = tuple(
-            np.zeros((size, other, max(len(layout.levels[index]), len(layout.levels[earlier])), layout.mask.shape[1]))
+            np.zeros(
+                (
+                    size,
+                    other,
+                    max(len(layout.levels[index]), len(layout.levels[earlier])),
+                    layout.mask.shape[1],
+                )
+            )
             for earlier, (other, _) in enumerate(problem.noise_shapes[:index])
         )
         response = np.zeros((len(theta), size * count))
-        factors.append(Site(4 * np.eye(size)[:, :, None] * squares, np.zeros((size, count)), response, couplings))
+        factors.append(
+            Site(
+                4 * np.eye(size)[:, :, None] * squares, np.zeros((size, count)), response, couplings
+            )
+        )
     return Sites(problem.features(theta), tuple(factors))
 
 
@@ -46,7 +58,10 @@ def fit_sites(
     def cell_weights(one: int, other: int) -> np.ndarray:
         return np.array(
             [
-                [rows.weights[a, b] * z * w for b, w in zip(entered[other], loadings[other], strict=True)]
+                [
+                    rows.weights[a, b] * z * w
+                    for b, w in zip(entered[other], loadings[other], strict=True)
+                ]
                 for a, z in zip(entered[one], loadings[one], strict=True)
             ]
         )
@@ -61,15 +76,22 @@ def fit_sites(
                     weight = rows.weights[a, structure.varying.index(name)] * z
                     for place, column in enumerate(node.free):
                         cells = weight * problem.arrays.designs[name][column].reshape(z.shape)
-                        side[:, k, 1 + structure.spans[node.name].start + place] = layout.total(index, cells)
+                        side[:, k, 1 + structure.spans[node.name].start + place] = layout.total(
+                            index, cells
+                        )
         sides.append(side)
 
     system = Elimination(layout, cell_weights, precisions)
     solutions = system.solve(sides)
-    moves = [np.einsum("ik,ikl,il->i", s[..., 0], b, s[..., 0]) for s, b in zip(solutions, system.blocks, strict=True)]
+    moves = [
+        np.einsum("ik,ikl,il->i", s[..., 0], b, s[..., 0])
+        for s, b in zip(solutions, system.blocks, strict=True)
+    ]
     for index, (solution, centre) in enumerate(zip(solutions, rows.centres, strict=True)):
         step = rate * solution[..., 0]
-        solution[..., 0] = centre.T + step / np.maximum(_reach(problem, index, loadings[index], step), 1)[:, None]
+        solution[..., 0] = (
+            centre.T + step / np.maximum(_reach(problem, index, loadings[index], step), 1)[:, None]
+        )
     factors = tuple(
         Site(
             np.moveaxis(system.curvatures[index], 0, -1),
@@ -82,8 +104,35 @@ def fit_sites(
     return Sites(problem.features(theta), factors), float(np.sqrt(max(map(np.mean, moves))))
 
 
-def _reach(problem: Problem, factor: int, loadings: Sequence[np.ndarray], step: np.ndarray) -> np.ndarray:
+def _reach(
+    problem: Problem, factor: int, loadings: Sequence[np.ndarray], step: np.ndarray
+) -> np.ndarray:
     """How far a step moves each level's predictors; a quadratic is not to be believed past 1."""
     rows = np.maximum(problem.layout.total(factor, problem.arrays.mask), 1)
     squares = np.array([problem.layout.total(factor, z * z) for z in loadings]) / rows
     return np.sqrt((squares.T * step * step).sum(axis=1))
+
+
+def narrowed(problem: Problem, sites: Sites, theta: np.ndarray) -> Sites:
+    """Sites with the same centres and half the spread."""
+    factors = []
+    for site, precision in zip(sites.factors, problem.effect_precisions(theta), strict=True):
+        site = tf.nest.map_structure(lambda part: 4 * part, site)
+        factors.append(site._replace(curvature=site.curvature + 3 * precision[:, :, None]))
+    return sites._replace(factors=tuple(factors))
+
+
+def recentred(problem: Problem, sites: Sites, thetas: np.ndarray, centres: np.ndarray) -> Sites:
+    """Take out the linear trend that the subjects' mean noise, `[thetas, K, subjects]`, still has.
+
+    This catches what the linearisation leaves out, such as the response to alpha or a shape.
+    """
+    design = np.c_[np.ones(len(thetas)), problem.features(thetas) - sites.anchor]
+    sizes = np.linalg.norm(design, axis=0)
+    slopes = np.linalg.pinv(design / sizes) / sizes[:, None] @ centres.reshape(len(thetas), -1)
+    site, precision = sites.factors[-1], problem.effect_precisions(thetas.mean(axis=0))[-1]
+    root = np.linalg.cholesky(np.moveaxis(site.curvature, -1, 0) + precision)
+    terms = np.einsum("ikl,gli->gki", root, slopes.reshape(-1, *site.pull.shape))
+    response = site.response - terms[1:].reshape(site.response.shape)
+    site = site._replace(pull=site.pull + terms[0], response=response)
+    return sites._replace(factors=(*sites.factors[:-1], site))

@@ -39,8 +39,10 @@ class Surrogate(NamedTuple):
         log_det = np.log(slopes).sum(axis=-1) + np.log(np.diag(self.scale)).sum()
         return self.mean + parts @ self.scale.T, log_det
 
-    def improved(self, x: np.ndarray, gradients: np.ndarray, rate: float) -> tuple["Surrogate", float]:
-        """A natural-gradient step on the ELBO, and the size in sds of the undamped step.
+    def improved(
+        self, x: np.ndarray, gradients: np.ndarray, rate: float
+    ) -> tuple["Surrogate", np.ndarray]:
+        """A natural-gradient step on the ELBO, and the undamped step of the means and log sds.
 
         The surrogate's own score is taken off each gradient, so the noise vanishes as the fit
         becomes exact, and for a normal posterior a full step is exact.
@@ -55,13 +57,12 @@ class Surrogate(NamedTuple):
         covariance = (axes / precision) @ axes.T
         shift = covariance @ residuals.mean(axis=0)
         turn = (residuals * _bend(x)[0]).mean(axis=0) / _SKEW_INFORMATION * np.diag(covariance)
-        size = max(np.abs(shift).max(), np.abs(np.diag(cross)).max() / 2)
         better = Surrogate(
             self.mean + self.scale @ (rate * shift / max(1, np.abs(shift).max())),
             self.scale @ np.linalg.cholesky(covariance),
             (self.skew + 0.6 * rate * turn.clip(-0.4, 0.4)).clip(-_MOST_SKEW, _MOST_SKEW),
         )
-        return better, float(size)
+        return better, np.r_[shift, np.diag(cross) / 2]
 
 
 def normal_surrogate(mean: np.ndarray, root: np.ndarray) -> Surrogate:

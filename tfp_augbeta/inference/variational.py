@@ -1,81 +1,97 @@
 """Fit the surrogate and the sites. ADVI reports this fit, and NUTS is started and shaped by it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from tfp_augbeta.inference.ascent import DEBUG, TRUST, SiteFitter, ascend
+from tfp_augbeta.inference.ascent import TRUST, SiteFitter, ascend
 from tfp_augbeta.inference.bound import Bound
-from tfp_augbeta.inference.problem import Problem, on_all_cores
+from tfp_augbeta.inference.problem import on_all_cores
 from tfp_augbeta.inference.quadrature import balanced_draws, log_normal_density
-from tfp_augbeta.inference.sites import first_sites
+from tfp_augbeta.inference.sites import recentred
 from tfp_augbeta.inference.surrogate import Surrogate, normal_surrogate
 from tfp_augbeta.inference.transport import Sites
-import os
 
 _MOST_STEPS = 12
+_REFINEMENT = 8
+
+
+class Tilt:
+    """What more nodes would add to the bound, to first order about one point.
+
+    One accurate gradient costs what a few dozen rough ones do, and corrects them all. The term is
+    linear in sds, correlations and proportions themselves, since in their unconstrained
+    coordinates it would outweigh the flat tails.
+    """
+
+    def __init__(self, bound: Bound, theta: np.ndarray):
+        self._problem = problem = bound.problem
+        self.gradient = np.zeros(len(theta))
+        if problem.noise_shapes:
+            with np.errstate(invalid="ignore"):
+                gap = bound.refined_gradient(theta, _REFINEMENT) - bound.at(theta).gradient
+            self.gradient = np.where(np.isfinite(gap).all(), gap, 0)
+        nodes = [(node.kind, node.laws[i]) for node in problem.structure.nodes for i in node.free]
+        self._curved = np.array([kind == "sd" or law.support[1] < np.inf for kind, law in nodes])
+        self._weights = self.gradient / self._coordinates(theta)[1]
+
+    def _coordinates(self, thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        here, beside = self._problem.natural(np.stack([thetas, thetas + 1e-5]))
+        slopes = np.where(self._curved & (beside != here), (beside - here) / 1e-5, 1)
+        return np.where(self._curved, here, thetas), slopes
+
+    def at(self, thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The term, up to a constant, and its gradient."""
+        coordinates, slopes = self._coordinates(thetas)
+        return coordinates @ self._weights, slopes * self._weights
 
 
 @dataclass(frozen=True, eq=False)
 class VariationalFit:
-    """The surrogate, the sites, and how the search ended."""
+    """The surrogate and the sites, with the ELBO of each step and the last steps' size in sds."""
 
     surrogate: Surrogate
     sites: Sites
     bound: Bound
+    tilt: Tilt
     elbo: list[float]
-    last_step: float
-    tilt: np.ndarray
+    drift: float
 
 
-def fit_variational(
-    problem: Problem, dtype: str, random: np.random.Generator, traced: Callable[[], None]
-) -> VariationalFit:
-    """Find the mode, then maximise the ELBO from there. `traced` is called before compiling."""
-    theta = problem.start()
-    sites = first_sites(problem, theta)
-    fitter = SiteFitter(Bound(problem, dtype, sites, random), sites)
-    traced()
-    bound = fitter.bound
-    peak = ascend(fitter, theta)
+def fit_variational(fitter: SiteFitter, random: np.random.Generator) -> VariationalFit:
+    """Find the mode, then maximise the ELBO from there."""
+    bound, problem = fitter.bound, fitter.bound.problem
+    peak = ascend(fitter, problem.start())
     surrogate = normal_surrogate(peak.theta, peak.scale)
-    pairs = len(theta) + int(np.clip(400_000 // problem.work, 4, 40))
-    elbo, size, tilt = [], np.inf, np.zeros(len(theta))
+    pairs = problem.structure.size + int(np.clip(400_000 // problem.work, 4, 40))
+
+    def evaluate(theta: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        value = bound.at(theta)
+        return value.height, value.gradient, bound.mean_noise(value).astype("float32")
+
+    elbo, shifts, trend = [], [np.full(2 * len(peak.theta), np.inf)], None
     for number in range(_MOST_STEPS):
-        if number in (0, 2, 5):
+        if number in (0, 2):
             fitter.refit(surrogate.mean, TRUST)
-            if fitter.sites.factors and number < 5:
-                tilt = bound.refined_gradient(surrogate.mean, 8) - bound.at(surrogate.mean).gradient
-        x = balanced_draws(pairs, len(theta), random)
+            tilt, trend = Tilt(bound, surrogate.mean), None
+        x = balanced_draws(pairs, problem.structure.size, random)
         thetas, log_dets = surrogate.push(x)
-        heights, gradients, centres = zip(*on_all_cores(lambda t: _evaluate(bound, t), thetas), strict=True)
+        heights, gradients, centres = map(
+            np.array, zip(*on_all_cores(evaluate, thetas), strict=True)
+        )
         if not (np.isfinite(heights).all() and np.isfinite(gradients).all()):
             surrogate = surrogate._replace(scale=0.6 * surrogate.scale)
             continue
         elbo.append(float(np.mean(heights + log_dets - log_normal_density(x))))
         rate = 0.9 if number < 2 else 2 / (number + 1.5)
-        surrogate, size = surrogate.improved(x, np.array(gradients) + tilt, rate)
-        if DEBUG: print("vi", number, elbo[-1], size, surrogate.skew.round(2))
-        if number >= 2 and size < 0.1:
+        surrogate, shift = surrogate.improved(x, gradients + tilt.at(thetas)[1], rate)
+        shifts.append(shift)
+        trend = thetas, centres
+        if number >= 2 and np.abs(shifts[-1]).max() < 0.12 + 0.02 * number:
             break
-    if fitter.sites.factors and not os.environ.get("NODRIFT"):
-        fitter.use(_drifted(problem, fitter.sites, surrogate.mean, thetas, np.array(centres)))
-    return VariationalFit(surrogate, fitter.sites, bound, elbo, size, tilt)
-
-
-def _evaluate(bound: Bound, theta: np.ndarray):
-    value = bound.at(theta)
-    weights = np.mean([reading.weights.numpy() for reading in value.readings], axis=0)
-    return value.height, value.gradient, np.einsum("mi,mki->ki", weights, bound.inner)
-
-
-def _drifted(problem, sites, theta, thetas, centres):
-    features = problem.features(thetas)
-    design = np.c_[np.ones(len(thetas)), features - sites.anchor]
-    slopes = np.linalg.pinv(design) @ centres.reshape(len(thetas), -1)
-    site = sites.factors[-1]
-    root = np.linalg.cholesky(np.moveaxis(site.curvature, -1, 0) + problem.effect_precisions(theta)[-1])
-    terms = np.einsum("ikl,gli->gki", root, slopes.reshape(-1, *site.pull.shape))
-    site = site._replace(pull=site.pull + terms[0], response=site.response - terms[1:].reshape(len(theta), -1))
-    return sites._replace(factors=(*sites.factors[:-1], site))
+    sites = (
+        recentred(problem, fitter.sites, *trend) if trend and problem.noise_shapes else fitter.sites
+    )
+    # Averaging the last steps tells a drift from their noise.
+    drift = min(np.abs(shifts[-1]).max(), np.abs(np.mean(shifts[-3:], axis=0)).max())
+    return VariationalFit(surrogate, sites, bound, tilt, elbo, float(drift))

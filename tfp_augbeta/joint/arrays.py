@@ -23,7 +23,9 @@ class Group(NamedTuple):
 
     def spread(self, values: Tensor) -> Tensor:
         """From `[..., levels]` to a shape that broadcasts to `[..., height, tiles]`."""
-        return values[..., None, :] if self.level is None else tf.gather(values, self.level, axis=-1)
+        return (
+            values[..., None, :] if self.level is None else tf.gather(values, self.level, axis=-1)
+        )
 
     def total(self, values: Tensor) -> Tensor:
         """From `[..., height or 1, tiles]` to `[..., levels]`."""
@@ -73,7 +75,9 @@ def lay_out(specification: Specification, dataset: Dataset, layout: Layout) -> A
         mask=layout.mask.astype(float),
         y=(np.zeros(len(dataset)) if dataset.y is None else dataset.y)[rows.ravel()],
         prepared=(),
-        designs={p.name: (dataset.matrices[p.name] @ p.basis).T[:, rows.ravel()] for p in regressions},
+        designs={
+            p.name: (dataset.matrices[p.name] @ p.basis).T[:, rows.ravel()] for p in regressions
+        },
         locations={p.name: p.location for p in regressions},
         offsets={name: offset[rows] for name, offset in dataset.offsets.items()},
         groups=tuple(groups),
@@ -89,6 +93,8 @@ def as_tensors(arrays: Any, dtype: str) -> Any:
             return None
         array = np.asarray(array)
         with np.errstate(over="ignore"):
-            return tf.constant(array.astype(dtype, copy=False) if array.dtype.kind == "f" else array)
+            return tf.constant(
+                array.astype(dtype, copy=False) if array.dtype.kind == "f" else array
+            )
 
     return tf.nest.map_structure(convert, arrays)

@@ -25,7 +25,9 @@ def effect_laws(
     def entries(node: Node) -> list[Tensor]:
         if not node.laws:
             return []
-        return tf.split(with_constants(node, free.get(node.name), arrays.y.dtype), len(node.laws), -1)
+        return tf.split(
+            with_constants(node, free.get(node.name), arrays.y.dtype), len(node.laws), -1
+        )
 
     return [
         NormalEffects(f.name, scale_triangle(entries(f.sd), entries(f.cor), f.blocks), group.origin)
@@ -51,6 +53,16 @@ def coroutine(structure: Structure, arrays: Arrays) -> Coroutine:
 def joint_distribution(structure: Structure, arrays: Arrays) -> Any:
     """The `tfd.JointDistributionCoroutine` of a model on these arrays."""
     return tfd.JointDistributionCoroutine(partial(coroutine, structure, arrays))
+
+
+def joint_log_prob(structure: Structure, arrays: Arrays, values: Sequence[Tensor]) -> Tensor:
+    """The joint's `log_prob` at the data, given the values of the other nodes.
+
+    The public method first traces every node's sampler, twice, only to check its arguments.
+    """
+    values = (*values, arrays.y)
+    model = partial(coroutine, structure, arrays)
+    return tfd.JointDistributionCoroutine(model, (arrays.y.dtype,) * len(values))._log_prob(values)
 
 
 def distributions_at(structure: Structure, arrays: Arrays, values: Sequence[Tensor]) -> list[Any]:

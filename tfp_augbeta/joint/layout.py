@@ -85,9 +85,8 @@ def plain_layout(dataset: Dataset) -> Layout:
     )
 
 
-def tiled_layout(dataset: Dataset, preferred: Capacity | None = None) -> Layout:
-    """The layout for fitting; it keeps the preferred capacity if the data fit that well."""
-    capacity = preferred if preferred and _fits(dataset, preferred) else capacity_for(dataset)
+def tiled_layout(dataset: Dataset, capacity: Capacity) -> Layout:
+    """The layout for fitting."""
     # Ordering by content makes a seeded fit independent of the order of rows and of group labels.
     prints = _fingerprints(dataset)
     groupings = [dataset.groupings[index] for index in capacity.order]
@@ -107,7 +106,9 @@ def tiled_layout(dataset: Dataset, preferred: Capacity | None = None) -> Layout:
     rows[depth, tile] = ordered
     mask = np.zeros(rows.shape, dtype=bool)
     mask[depth, tile] = True
-    levels = [cells[:1] if (cells == cells[0]).all() else cells for cells in (s[rows] for s in by_row)]
+    levels = [
+        cells[:1] if (cells == cells[0]).all() else cells for cells in (s[rows] for s in by_row)
+    ]
     if levels and capacity.single:
         levels[-1] = np.arange(capacity.tiles)[None]
     return Layout(capacity, rows, mask, tuple(slots), tuple(levels))
@@ -135,8 +136,10 @@ def _with_room(count: int) -> int:
     return 8 * ceil((count + 1.5 * sqrt(count)) / 8)
 
 
-def capacity_for(dataset: Dataset) -> Capacity:
-    """The cheapest shapes for these data."""
+def capacity_for(dataset: Dataset, preferred: Capacity | None = None) -> Capacity:
+    """The preferred shapes if the data fit them well, and otherwise the cheapest."""
+    if preferred and _fits(dataset, preferred):
+        return preferred
     order = _factor_order(dataset)
     sizes = _subject_sizes(dataset, order)
     longest = int(sizes.max())

@@ -11,7 +11,12 @@ class NodeDistribution(Distribution):
     """A named node. Its batch shape is that of its `parents`, less their last `rank` axes."""
 
     def __init__(
-        self, name: str, dtype: Any, event: Sequence[int], parents: Sequence[Any] = (), rank: int = 0
+        self,
+        name: str,
+        dtype: Any,
+        event: Sequence[int],
+        parents: Sequence[Any] = (),
+        rank: int = 0,
     ):
         self._event = tf.TensorShape(event)
         self._parents, self._rank = [p for p in parents if tf.is_tensor(p)], rank

@@ -57,7 +57,10 @@ class Prior(NodeDistribution):
 
     def __init__(self, node: Node, dtype: Any):
         self._laws = [node.laws[index] for index in node.free]
-        runs = [list(run) for _, run in groupby(self._laws, lambda law: (law.name, id(law.distribution)))]
+        runs = [
+            list(run)
+            for _, run in groupby(self._laws, lambda law: (law.name, id(law.distribution)))
+        ]
         self._sizes = [len(run) for run in runs]
         self._runs = [_vector_law(run, dtype) for run in runs]
         super().__init__(node.name, dtype, event=[len(self._laws)])

@@ -25,20 +25,26 @@ def linear_predictors(
         elif node.laws:
             coefficients = nodes[node.name] + arrays.locations[name]
             flat = tf.linalg.matvec(arrays.designs[name], coefficients, transpose_a=True)
-            terms[name].append(tf.reshape(flat, tf.concat([tf.shape(flat)[:-1], arrays.mask.shape], 0)))
+            terms[name].append(
+                tf.reshape(flat, tf.concat([tf.shape(flat)[:-1], arrays.mask.shape], 0))
+            )
         else:
             terms[name].append(tf.zeros_like(arrays.mask))
     for factor, group, values in zip(structure.factors, arrays.groups, effects, strict=True):
         parts = zip(factor.parameters, group.loadings, tf.unstack(values, axis=-2), strict=True)
         for name, loading, effect in parts:
-            terms[name].append(group.spread(effect) if loading is None else loading * group.spread(effect))
+            terms[name].append(
+                group.spread(effect) if loading is None else loading * group.spread(effect)
+            )
     return {name: total(parts) for name, parts in terms.items()}
 
 
 def row_distribution(structure: Structure, predictors: Mapping[str, Tensor]) -> Any:
     """The family's law at these predictors, with its boundary masses."""
     natural = {
-        name: (predictors[name], None) if node.kind == "natural" else INVERSE_LINKS[link](predictors[name])
+        name: (predictors[name], None)
+        if node.kind == "natural"
+        else INVERSE_LINKS[link](predictors[name])
         for name, link, node in structure.predictors
         if name not in structure.masses or len(structure.masses) == 1
     }

@@ -35,7 +35,9 @@ class PlainView:
     def pinned(self) -> Any:
         return self.joint.experimental_pin(y=self._arrays.y)
 
-    def simulate(self, nodes: Mapping[str, np.ndarray] | None, seed: np.random.SeedSequence) -> np.ndarray:
+    def simulate(
+        self, nodes: Mapping[str, np.ndarray] | None, seed: np.random.SeedSequence
+    ) -> np.ndarray:
         """New effects and responses, given the output of `from_labels` or else from the prior."""
         key = tf.constant(seed.generate_state(2).view(np.int32))
         y = (self.joint.sample(seed=key).y if nodes is None else self._given(nodes, key)).numpy()

@@ -139,7 +139,9 @@ def _mass_parameters(response: Response) -> list[Parameter]:
 def _start(parameter: Parameter, response: Response, y: np.ndarray | None) -> float:
     if y is None:
         return 1.0 if parameter.link == "log" else 0.5
-    return float(parameter.start(y if parameter.name in response.masses else y[response.interior(y)]))
+    return float(
+        parameter.start(y if parameter.name in response.masses else y[response.interior(y)])
+    )
 
 
 def _linked(parameters: list[Parameter], links: Any, response: Response) -> list[Parameter]:

@@ -57,7 +57,11 @@ def prior_table(specification: Specification) -> pd.DataFrame:
         plain = np.allclose(factor.basis, np.eye(len(factor.basis)))
         for label, (law, default) in zip(factor.labels, factor.priors, strict=True):
             on = "standardised effects" if default and not plain else "the parameter"
-            rows[label] = str(law), "the correlation matrix" if law.name == "lkj" and on == "the parameter" else on, default
+            rows[label] = (
+                str(law),
+                "the correlation matrix" if law.name == "lkj" and on == "the parameter" else on,
+                default,
+            )
     labels = pd.Index(specification.labels, name="label")
     return pd.DataFrame([rows[label] for label in labels], labels, ["prior", "on", "default"])
 

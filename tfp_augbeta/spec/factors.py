@@ -50,7 +50,9 @@ def _factor(
     members: dict[object, list[int]] = {}
     owners = [(n, term) for n, (_, term) in enumerate(terms) for _ in designs[n][1].columns]
     for effect, (number, term) in enumerate(owners):
-        members.setdefault((term.tag or number) if term.correlated else (effect,), []).append(effect)
+        members.setdefault((term.tag or number) if term.correlated else (effect,), []).append(
+            effect
+        )
     blocks = tuple(tuple(block) for block in members.values())
     pairs = correlated_pairs(blocks)
 
@@ -70,7 +72,9 @@ def _factor(
             to_node[np.ix_(span, span)] = design.triangle
         else:
             sizes = np.linalg.norm(design.triangle, axis=0)
-            to_node[span, span] = [1 if sds[e] else size for e, size in zip(span, sizes, strict=True)]
+            to_node[span, span] = [
+                1 if sds[e] else size for e, size in zip(span, sizes, strict=True)
+            ]
 
     partials = []
     for (i, _), label, law in zip(pairs, cor_labels, cors, strict=True):

@@ -45,7 +45,9 @@ def whole_node(node: Node, nodes: Mapping[str, Any]) -> np.ndarray:
 
 def constants(specification: Specification) -> dict[str, float]:
     """The labels that a prior holds at one value."""
-    laws = [pair for p in specification.predictors for pair in zip(p.labels, p.node.laws, strict=True)]
+    laws = [
+        pair for p in specification.predictors for pair in zip(p.labels, p.node.laws, strict=True)
+    ]
     for factor in specification.factors:
         laws += zip(factor.labels, factor.sd.laws + factor.cor.laws, strict=True)
     return {label: law.arguments[0] for label, law in laws if law.is_constant}
@@ -55,7 +57,9 @@ def dense_scale(
     sds: np.ndarray, partials: np.ndarray, blocks: tuple[tuple[int, ...], ...]
 ) -> np.ndarray:
     """The `[..., K, K]` Cholesky factor of the effects' covariance."""
-    entries = scale_triangle(list(np.moveaxis(sds, -1, 0)), list(np.moveaxis(partials, -1, 0)), blocks)
+    entries = scale_triangle(
+        list(np.moveaxis(sds, -1, 0)), list(np.moveaxis(partials, -1, 0)), blocks
+    )
     flat = np.stack(np.broadcast_arrays(*(entry for row in entries for entry in row)), axis=-1)
     return flat.reshape(*sds.shape, sds.shape[-1])
 
@@ -68,7 +72,9 @@ def from_labels(specification: Specification, given: Any) -> dict[str, np.ndarra
         own = np.array([values[label] for label in predictor.labels])
         low, high = LINKS[predictor.link].range
         if not predictor.design and not (low < own[0] < high or (own[0], high) == (0, 1)):
-            raise InputError(f"'{predictor.name}' must lie between {low:g} and {high:g}, not {own[0]:g}.")
+            raise InputError(
+                f"'{predictor.name}' must lie between {low:g} and {high:g}, not {own[0]:g}."
+            )
         nodes[predictor.node.name] = np.linalg.solve(predictor.basis, own) - predictor.location
     for factor in specification.factors:
         root = np.linalg.solve(factor.basis, _covariance_root(factor, values))
@@ -96,7 +102,9 @@ def _covariance_root(factor: Factor, values: Mapping[str, float]) -> np.ndarray:
     size = len(factor.effects)
     sds = np.array([values[label] for label in factor.labels[:size]])
     if (sds < 0).any():
-        raise InputError(f"'{factor.labels[sds.argmin()]}' is a standard deviation, so not negative.")
+        raise InputError(
+            f"'{factor.labels[sds.argmin()]}' is a standard deviation, so not negative."
+        )
     correlation = np.eye(size)
     for (i, j), label in zip(correlated_pairs(factor.blocks), factor.labels[size:], strict=True):
         correlation[i, j] = correlation[j, i] = values[label]

@@ -53,7 +53,9 @@ def regression_predictor(
     to_node = np.where(defaults[:, None], design.triangle, np.eye(len(labels)))
     # The coefficients that come nearest to `level` on every row, offsets allowed for.
     means = design.matrix(rows).mean(axis=0)
-    standard = np.linalg.solve(design.triangle.T, means) * (level - total_offset(formula, rows).mean())
+    standard = np.linalg.solve(design.triangle.T, means) * (
+        level - total_offset(formula, rows).mean()
+    )
     flat = np.linalg.solve(design.triangle, standard)
     return Predictor(
         parameter.name,

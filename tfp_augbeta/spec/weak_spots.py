@@ -45,7 +45,9 @@ def _weak_coefficients(
         return
     if is_mass:
         cause = "the bound occurs never, or always, in part of the design"
-        drift = _drift(matrix, triangle, y == MASSES[predictor.name], lambda x: 1 / (1 + np.exp(-x)))
+        drift = _drift(
+            matrix, triangle, y == MASSES[predictor.name], lambda x: 1 / (1 + np.exp(-x))
+        )
     elif response.bounds is None and predictor.name == "mean":
         cause = "every count is zero in part of the design"
         drift = _drift(matrix, triangle, y > 0, np.exp)
@@ -98,7 +100,9 @@ def _weak_variances(specification: Specification, dataset: Dataset) -> Iterator[
             )
     for (one, first), (other, second) in combinations(grouped, 2):
         cells = len(np.unique(first.codes * len(second.levels) + second.codes))
-        if cells == len(first.levels) == len(second.levels) and set(one.effects) & set(other.effects):
+        if cells == len(first.levels) == len(second.levels) and set(one.effects) & set(
+            other.effects
+        ):
             yield (
                 f"'{one.name}' and '{other.name}' group the rows in the same way, so the data "
                 f"cannot split sd_{one.name} from sd_{other.name}. Keep one of the two terms."

@@ -1,0 +1,45 @@
+"""The `tfp-augbeta` command."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from tfp_augbeta import __version__
+from tfp_augbeta.cli.demo import demo
+from tfp_augbeta.cli.fit import fit
+from tfp_augbeta.errors import FitError, InputError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(fit)
+app.command()(demo)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"tfp-augbeta {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Bayesian mixed models for bounded scores and overdispersed counts."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Bad input exits 2, and a fit that gives no estimate exits 1, each with one message."""
+    try:
+        app(arguments, prog_name="tfp-augbeta")
+    except (InputError, FitError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

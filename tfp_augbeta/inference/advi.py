@@ -1,0 +1,78 @@
+"""Report the variational fit, with the checks that say whether to trust it."""
+
+from functools import cache
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+from tfp_augbeta.errors import some
+from tfp_augbeta.inference.quadrature import balanced_draws, log_normal_density
+from tfp_augbeta.inference.settings import EFFECT_BUDGET, Settings
+from tfp_augbeta.inference.target import Geometry, effects_at
+from tfp_augbeta.inference.variational import VariationalFit
+from tfp_augbeta.posterior.record import Posterior
+
+_REMEDY = "Do not rely on these estimates; fit with method='nuts'."
+
+
+def report_variational(
+    fit: VariationalFit, geometry: Geometry, settings: Settings, random: np.random.Generator
+) -> Posterior:
+    """Draw from the surrogate, and weigh some draws against the posterior."""
+    problem, size = fit.bound.problem, len(fit.surrogate.mean)
+    pairs = max(-(-settings.draws // 2), size)
+    x = random.permutation(balanced_draws(pairs, size, random))[: settings.draws]
+    values = problem.labelled(fit.surrogate.push(x)[0][None])
+    problems = []
+    if not fit.drift < 0.5:
+        problems.append(f"The variational fit did not converge. {_REMEDY}")
+    pareto_k, efficiency, moved = _importance_check(fit, random)
+    if efficiency < 0.05 or (pareto_k > 0.7 and efficiency < 0.3) or moved:
+        problems.append(
+            f"The variational fit is a poor match to the posterior{f' of {some(moved)}' * bool(moved)}: "
+            f"its importance weights have Pareto k {pareto_k:.2f} and keep {efficiency:.0%} of "
+            f"the draws. {_REMEDY}"
+        )
+    node_error = float(np.linalg.norm(fit.surrogate.scale.T @ fit.tilt.gradient))
+    every = max(1, -(-settings.draws * problem.dimension // EFFECT_BUDGET))
+    noise_seed = random.integers(2**63)
+
+    @cache
+    def effects() -> dict[str, np.ndarray]:
+        shape = len(x[::every]), problem.dimension - size
+        noise = np.random.default_rng(noise_seed).standard_normal(shape, np.float32)
+        return effects_at(problem, geometry, np.hstack([x[::every], noise], dtype="float32")[None])
+
+    details = {
+        "elbo": fit.elbo,
+        "pareto_k": pareto_k,
+        "efficiency": efficiency,
+        "node_error": node_error,
+        "drift": fit.drift,
+    }
+    return Posterior("advi", values, effects, every, {}, details, tuple(problems))
+
+
+def _importance_check(
+    fit: VariationalFit, random: np.random.Generator
+) -> tuple[float, float, list[str]]:
+    """Pareto k, the effective share of the draws, and the labels whose mean the weights move."""
+    problem = fit.bound.problem
+    count = int(np.clip(8_000_000 // (problem.work * len(fit.bound.draws)), 100, 1000))
+    x = random.standard_normal((count, problem.structure.size))
+    thetas, log_dets = fit.surrogate.push(x)
+    heights = np.array([value.height for value in fit.bound.at_each(thetas)])
+    ratios = heights + fit.tilt.at(thetas)[0] + log_dets - log_normal_density(x)
+    if not np.isfinite(ratios).all():
+        return np.inf, 0.0, []
+    # `psislw` negates its input.
+    log_weights, pareto_k = array_stats.psislw(-ratios)
+    weights = np.exp(log_weights)
+    efficiency = float(1 / (count * weights @ weights))
+    limit = max(0.5, 3 * np.linalg.norm(weights - 1 / count))
+    moved = [
+        label
+        for label, values in problem.labelled(thetas).items()
+        if np.ptp(values) and abs(weights @ values - values.mean()) > limit * values.std()
+    ]
+    return float(pareto_k), efficiency, moved

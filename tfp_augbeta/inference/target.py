@@ -1,0 +1,67 @@
+"""The joint's density in the sampler's coordinates, where it is nearly standard normal."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tfp_augbeta.inference.problem import Problem
+from tfp_augbeta.inference.surrogate import Surrogate, skewed
+from tfp_augbeta.inference.transport import Point, Sites, transport
+from tfp_augbeta.joint.arrays import Arrays
+from tfp_augbeta.joint.coroutine import joint_log_prob
+from tfp_augbeta.joint.structure import Structure
+from tfp_augbeta.runtime import Tensor, tf
+from tfp_augbeta.spec.covariance import total
+
+
+class Geometry(NamedTuple):
+    """The map from the sampler's coordinates to the joint's; `origin` is as in `Arrays`."""
+
+    surrogate: Surrogate
+    sites: Sites
+    origin: Tensor
+
+
+def locate(
+    structure: Structure, arrays: Arrays, geometry: Geometry, position: Tensor
+) -> tuple[Point, Tensor]:
+    """The joint's values at a position, and the log determinant up to a constant."""
+    shapes = [site.pull.shape for site in geometry.sites.factors]
+    x, *flat = tf.split(position, [structure.size, *(s.num_elements() for s in shapes)], -1)
+    noise = [tf.reshape(z, [*x.shape[:-1], *shape]) for z, shape in zip(flat, shapes, strict=True)]
+    parts, slopes = skewed(x, geometry.surrogate.skew)
+    theta = geometry.surrogate.mean + tf.linalg.matvec(geometry.surrogate.scale, parts)
+    point = transport(structure, arrays, geometry.sites, theta, noise)
+    levels = [part - geometry.origin[f] for f, part in enumerate(point.level_log_dets)]
+    sums = [tf.reduce_sum(terms, -1) for terms in (tf.math.log(slopes), *levels)]
+    return point, total([point.log_det, *sums])
+
+
+def log_density(
+    structure: Structure, arrays: Arrays, geometry: Geometry, position: Tensor
+) -> Tensor:
+    """What NUTS samples."""
+    point, log_det = locate(structure, arrays, geometry, position)
+    return joint_log_prob(structure, arrays, [*point.population, *point.effects]) + log_det
+
+
+def effects_at(
+    problem: Problem, geometry: Geometry, positions: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Each factor's effects in the user's units, `[..., levels, K]`, at `[..., dimension]`."""
+    arrays, geometry = problem.tensors((problem.arrays, geometry), "float64")
+    flat = positions.reshape(-1, positions.shape[-1])
+    found: list[list[np.ndarray]] = [[] for _ in problem.noise_shapes]
+    order = problem.layout.capacity.order
+    for batch in problem.batches(flat):
+        point = locate(problem.structure, arrays, geometry, tf.constant(batch, tf.float64))[0]
+        for place, (index, values) in enumerate(zip(order, point.effects, strict=True)):
+            own = values.numpy()[..., problem.layout.slots[place]].swapaxes(-1, -2)
+            found[place].append(
+                (own @ problem.specification.factors[index].basis.T).astype("float32")
+            )
+    joined = dict(zip(order, map(np.concatenate, found), strict=True))
+    return {
+        factor.name: joined[index].reshape(*positions.shape[:-1], *joined[index].shape[1:])
+        for index, factor in enumerate(problem.specification.factors)
+    }

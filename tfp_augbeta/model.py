@@ -1,0 +1,215 @@
+"""A model: formulas, a family and priors, on some data."""
+
+import warnings
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from tfp_augbeta.errors import FitWarning, InputError, choices
+from tfp_augbeta.families.builtin import find_family
+from tfp_augbeta.families.record import Family
+from tfp_augbeta.fit import Fit
+from tfp_augbeta.inference.progress import reporting
+from tfp_augbeta.inference.settings import check_seed, check_settings
+from tfp_augbeta.joint.layout import Capacity, capacity_for
+from tfp_augbeta.spec.build import specify
+from tfp_augbeta.spec.columns import as_frame
+from tfp_augbeta.spec.dataset import Selection, read_dataset, select_rows
+from tfp_augbeta.spec.describe import describe, prior_table
+from tfp_augbeta.spec.labelled import from_labels, to_labels
+from tfp_augbeta.spec.records import Specification
+
+if TYPE_CHECKING:
+    from tfp_augbeta.joint.view import PlainView
+
+
+class Model:
+    """A mixed model of a bounded score or a count.
+
+    Parameters
+    ----------
+    formula
+        The response and the mean's terms, such as `"y ~ trt * time + (1 | id)"`.
+    data
+        One row for each observation. Rows with a missing value in a column that the model uses
+        are dropped and counted. Without the response's column, the model can only simulate.
+    family
+        "beta", "beta_rectangular", "poisson", "nb1", "nb2", or a `Family`.
+    bounds
+        The ends of a score's scale; (0, 1) if left out. Each bound that occurs gets a mass.
+    resolution
+        The step that scores were rounded to. If left out, it is read from the data where the
+        precision has group effects; 0 gives the plain density.
+    links
+        Such as `{"mean": "probit", "one": "cloglog"}`.
+    priors
+        "paper", or a mapping from a class ("b", "sd", "cor"), a label's prefix or a label to text
+        such as "normal(0, 10)" or to a TFP distribution, in the user's units.
+    **formulas
+        A formula for any other parameter, such as `precision="~ time + (1 | id)"`.
+
+    Raises
+    ------
+    InputError
+        For bad data or a bad formula, before TensorFlow is imported.
+    """
+
+    def __init__(
+        self,
+        formula: str,
+        data: pd.DataFrame,
+        family: str | Family | None = None,
+        *,
+        bounds: tuple[float, float] | None = None,
+        resolution: float | None = None,
+        links: Mapping[str, str] | None = None,
+        priors: str | Mapping[str, Any] | None = None,
+        **formulas: str | None,
+    ):
+        if "mean" in formulas:
+            raise InputError("The first formula is the mean's. Remove mean=.")
+        texts = {"mean": formula} | {k: v for k, v in formulas.items() if v is not None}
+        data = as_frame(data)
+        specification, selection = specify(
+            texts,
+            data,
+            find_family(family),
+            bounds=bounds,
+            resolution=resolution,
+            links=links,
+            priors=priors,
+        )
+        self._attach(specification, data, selection, None)
+
+    def _attach(
+        self,
+        specification: Specification,
+        data: pd.DataFrame,
+        selection: Selection,
+        capacity: Capacity | None,
+    ) -> None:
+        self.specification, self.data = specification, data
+        self.dataset = read_dataset(specification, selection)
+        self._capacity = capacity_for(self.dataset, capacity)
+
+    def with_data(self, data: pd.DataFrame) -> "Model":
+        """The same levels, knots, masses and priors on other rows.
+
+        Data of about the same size run the programs that were compiled for this model.
+        """
+        data, specification, other = as_frame(data), self.specification, object.__new__(type(self))
+        selection = select_rows(data, specification.response, specification.formulas)
+        other._attach(specification, data, selection, self._capacity)
+        return other
+
+    @property
+    def labels(self) -> list[str]:
+        """The names of the parameters, as in a summary."""
+        return self.specification.labels
+
+    @property
+    def priors(self) -> pd.DataFrame:
+        """For each label: its `prior`, what that is `on`, and whether it is the `default`."""
+        return prior_table(self.specification)
+
+    def fit(
+        self,
+        method: str = "nuts",
+        *,
+        chains: int | None = None,
+        draws: int | None = None,
+        warmup: int | None = None,
+        seed: int | None = None,
+        device: str | None = None,
+        dtype: str | None = None,
+        progress: bool | None = None,
+    ) -> Fit:
+        """Find the posterior. A fit with problems gives a `FitWarning`.
+
+        Parameters
+        ----------
+        method
+            "nuts" for the posterior, or "advi" for a quick approximation to it.
+        chains, draws, warmup
+            NUTS runs 4 chains of 1,000 draws, after as long a warm-up as the posterior needs.
+            ADVI makes 4,000 draws. Ctrl-C during the draws keeps those made so far.
+        seed
+            Repeats the result on the same machine and versions.
+        device
+            "cpu", the default, or "gpu".
+        dtype
+            "float32" or "float64". If left out, float32 is used only where it agrees with float64.
+        progress
+            Whether to report on standard error; if left out, only in a terminal or a notebook.
+        """
+        settings = check_settings(
+            len(self.labels), method, chains, draws, warmup, seed, device, dtype
+        )
+        self._require_response()
+        with reporting(progress) as report:
+            report("Loading TensorFlow", 0, None)
+            from tfp_augbeta.inference.run import run
+
+            fit = Fit(self, run(self.specification, self.dataset, self._capacity, settings, report))
+        if not fit.diagnostics.ok:
+            warnings.warn(str(fit.diagnostics), FitWarning, stacklevel=2)
+        return fit
+
+    def simulate(self, parameters: Any = None, *, seed: int | None = None) -> pd.DataFrame:
+        """The data with a new response, from new group effects.
+
+        Parameters
+        ----------
+        parameters
+            A value for every label, such as `fit.summary()["estimate"]`; if left out, a draw from
+            the prior. Rows that the model dropped get a missing response.
+        """
+        nodes = None if parameters is None else from_labels(self.specification, parameters)
+        sequence, response = np.random.SeedSequence(check_seed(seed)), self.specification.response
+        column = np.full(len(self.data), np.nan)
+        column[self.dataset.used] = response.write(self._view.simulate(nodes, sequence))
+        counts = response.bounds is None and self.dataset.used.all()
+        simulated = self.data.copy()
+        simulated[response.name] = column.astype("int64") if counts else column
+        return simulated
+
+    @property
+    def joint(self) -> Any:
+        """The `tfd.JointDistributionCoroutine` whose density NUTS samples, in float64."""
+        return self._view.joint
+
+    @property
+    def pinned(self) -> Any:
+        """`joint`, pinned to the observed responses."""
+        self._require_response()
+        return self._view.pinned
+
+    def unpack(self, values: Any) -> pd.DataFrame:
+        """Values of `joint` or `pinned` as a column for each label, with a row for each draw."""
+        if not isinstance(values, Mapping) and not hasattr(values, "_asdict"):
+            values = dict(zip(self.joint.dtype._fields, values, strict=False))
+        given = values if isinstance(values, Mapping) else values._asdict()
+        names = [node.name for node in self.specification.nodes if node.free]
+        for name in names:
+            if name not in given:
+                raise InputError(f"These values have no node '{name}'. {choices(name, given)}")
+        labelled = to_labels(self.specification, {name: np.asarray(given[name]) for name in names})
+        return pd.DataFrame({label: draws.ravel() for label, draws in labelled.items()})
+
+    @cached_property
+    def _view(self) -> "PlainView":
+        from tfp_augbeta.joint.view import PlainView
+
+        return PlainView(self.specification, self.dataset)
+
+    def _require_response(self) -> None:
+        if self.dataset.y is None:
+            name = self.specification.response.name
+            advice = "It is all missing." if name in self.data else choices(name, self.data.columns)
+            raise InputError(f"The data have no values of the response '{name}'. {advice}")
+
+    def __repr__(self) -> str:
+        return describe(self.specification, self.dataset)

@@ -1,0 +1,1 @@
+"""What a fit found, and its summaries. Nothing here imports TensorFlow."""

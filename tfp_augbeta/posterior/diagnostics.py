@@ -1,0 +1,103 @@
+"""Whether a fit can be trusted, in sentences that name the parameter and the remedy."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tfp_augbeta.errors import some
+from tfp_augbeta.posterior.record import Posterior
+
+MOST_R_HAT = 1.01
+LEAST_ESS = 400
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """A fit's problems, and the figures behind them.
+
+    Attributes
+    ----------
+    problems
+        One sentence or two for each, with its remedy.
+    details
+        `seed` and `dtype`. NUTS adds `r_hat`, `ess_bulk` and `ess_tail` (the worst of each),
+        `divergences`, `at_max_depth`, `warmup`, `step_size` and `stride`; ADVI adds `elbo`,
+        `pareto_k` and `efficiency`. Each is also an attribute.
+    """
+
+    problems: list[str]
+    details: dict[str, Any]
+
+    @property
+    def ok(self) -> bool:
+        """Whether no problem was found."""
+        return not self.problems
+
+    def __getattr__(self, name: str) -> Any:
+        if name in vars(self).get("details", ()):
+            return self.details[name]
+        raise AttributeError(f"These diagnostics have no {name!r}.")
+
+    def __repr__(self) -> str:
+        if self.ok:
+            return "No problems found."
+        return "\n".join(["This fit has problems:", *(f"  - {line}" for line in self.problems)])
+
+
+def diagnose(
+    posterior: Posterior, convergence: pd.DataFrame | None, weak_spots: list[str]
+) -> Diagnostics:
+    """Gather the problems of the data, of the method and of the draws."""
+    problems, details = [*weak_spots, *posterior.problems], dict(posterior.details)
+    if convergence is not None:
+        details |= {
+            "r_hat": float(convergence["r_hat"].max(skipna=False)),
+            "ess_bulk": float(convergence["ess_bulk"].min(skipna=False)),
+            "ess_tail": float(convergence["ess_tail"].min(skipna=False)),
+            "divergences": int(posterior.statistics["diverging"].sum()),
+            "at_max_depth": int(posterior.statistics["reached_max_treedepth"].sum()),
+        }
+        problems += _sampler_problems(posterior, convergence, details)
+    return Diagnostics(problems, details)
+
+
+def _sampler_problems(
+    posterior: Posterior, table: pd.DataFrame, details: dict[str, Any]
+) -> Iterator[str]:
+    total = posterior.statistics["diverging"].size
+    r_hat = table["r_hat"].fillna(np.inf).sort_values(ascending=False)
+    if r_hat.iloc[0] > MOST_R_HAT:
+        yield (
+            f"The chains disagree on {some(r_hat.index[r_hat > MOST_R_HAT], 3)}: R-hat reaches "
+            f"{r_hat.iloc[0]:.3f}, above {MOST_R_HAT}. Fit with more draws; if that does not help, "
+            "simplify the model or give these parameters firmer priors."
+        )
+    ess = table[["ess_bulk", "ess_tail"]].fillna(0).min(axis=1).sort_values()
+    if ess.iloc[0] < LEAST_ESS:
+        yield (
+            f"There are too few effective draws of {some(ess.index[ess < LEAST_ESS], 3)}: as few "
+            f"as {ess.iloc[0]:.0f}, below {LEAST_ESS}. Fit with more draws."
+        )
+    if details["divergences"]:
+        yield (
+            f"{details['divergences']:,} of {total:,} transitions diverged, most notably at "
+            f"unusual values of {_suspect(posterior, table.index)}, so part of the posterior may "
+            "be missed. Give that parameter a firmer prior, or simplify the model."
+        )
+    if details["at_max_depth"] > 0.1 * total:
+        yield (
+            f"{details['at_max_depth']:,} of {total:,} transitions reached the limit on tree depth, "
+            f"with a step of {details['step_size']:.2g}, so the chains move slowly, most of all in "
+            f"{ess.index[0]}. Fit with a longer warmup, or simplify the model."
+        )
+
+
+def _suspect(posterior: Posterior, labels: pd.Index) -> str:
+    """The label whose rank is most extreme where the sampler diverged."""
+    ranks = pd.DataFrame({label: posterior.values[label].ravel() for label in labels}).rank(
+        pct=True
+    )
+    return (ranks[posterior.statistics["diverging"].ravel()] - 0.5).mean().abs().idxmax()

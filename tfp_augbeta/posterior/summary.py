@@ -1,0 +1,58 @@
+"""Tables of estimates and of convergence."""
+
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from tfp_augbeta.errors import InputError
+from tfp_augbeta.posterior.record import Posterior
+
+
+def check_level(level: object) -> float:
+    """An interval's probability."""
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
+        raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    return float(level)
+
+
+def estimates(posterior: Posterior, level: float) -> pd.DataFrame:
+    """Posterior means, sds and equal-tailed intervals."""
+    tail = (1 - check_level(level)) / 2
+    draws = np.stack([values.ravel() for values in posterior.values.values()])
+    lower, upper = np.quantile(draws, [tail, 1 - tail], axis=1)
+    moves = draws - draws[:, :1]  # Keeps a constant exact.
+    columns = {"estimate": draws[:, 0] + moves.mean(axis=1), "sd": moves.std(axis=1, ddof=1)}
+    index = pd.Index(posterior.values, name="label")
+    return pd.DataFrame(columns | {"lower": lower, "upper": upper}, index)
+
+
+def convergence(posterior: Posterior, constants: set[str]) -> pd.DataFrame:
+    """Bulk and tail ESS and rank-normalised split R-hat, for the labels that are free to move."""
+    from arviz_stats.base import array_stats
+
+    labels = [label for label in posterior.values if label not in constants]
+    draws = np.stack([posterior.values[label] for label in labels])
+    # ArviZ has no R-hat for one chain, but its two halves give one.
+    half = draws.shape[2] // 2
+    several = draws if draws.shape[1] > 1 else draws[:, :, : 2 * half].reshape(len(labels), 2, half)
+    with np.errstate(all="ignore"):
+        columns = {
+            "ess_bulk": array_stats.ess(draws, method="bulk"),
+            "ess_tail": array_stats.ess(draws, method="tail", prob=(0.05, 0.95)),
+            "r_hat": array_stats.rhat(several),
+        }
+    return pd.DataFrame(columns, labels)
+
+
+def as_text(summary: pd.DataFrame) -> str:
+    """A summary with each row rounded to what its sd can support."""
+    cells = summary.astype(object)
+    for label, row in summary.iterrows():
+        size = row["sd"] or abs(row["estimate"]) or 1
+        digits = max(2 - int(np.floor(np.log10(size) + 0.5)), 0) if np.isfinite(size) else 0
+        plain = f".{max(digits, 3) if size < 10 else digits}f" if 1e-6 < size < 1e7 else ".3e"
+        for name, value in row.items():
+            style = {"ess_bulk": ".0f", "ess_tail": ".0f", "r_hat": ".3f"}.get(name, plain)
+            cells.loc[label, name] = "" if np.isnan(value) else format(value, style)
+    return cells.rename_axis(None).to_string()
