@@ -31,5 +31,8 @@ def counted(number: int, noun: str) -> str:
 def choices(given: object, known: Iterable[object]) -> str:
     """A sentence that offers the nearest known name, or else lists them."""
     names = [str(name) for name in known]
-    nearest = get_close_matches(str(given), names, n=1, cutoff=0.7)
-    return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {some(names, 20)}."
+    folded = {name.casefold(): name for name in names}
+    nearest = get_close_matches(str(given).casefold(), folded, n=1, cutoff=0.7)
+    return (
+        f"Did you mean '{folded[nearest[0]]}'?" if nearest else f"Choose from: {some(names, 20)}."
+    )

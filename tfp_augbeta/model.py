@@ -211,5 +211,8 @@ class Model:
             advice = "It is all missing." if name in self.data else choices(name, self.data.columns)
             raise InputError(f"The data have no values of the response '{name}'. {advice}")
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_view"}
+
     def __repr__(self) -> str:
         return describe(self.specification, self.dataset)

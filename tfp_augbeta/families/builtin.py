@@ -1,5 +1,7 @@
 """The families that come with the package."""
 
+from functools import partial
+
 import numpy as np
 
 from tfp_augbeta.errors import InputError, choices
@@ -13,21 +15,34 @@ def _moment_precision(y: np.ndarray) -> float:
     return float(np.clip(mean * (1 - mean) / max(y.var(), 1e-300) - 1, 0.5, 1e8))
 
 
+def _mean_count(y: np.ndarray) -> float:
+    return float(max(y.mean(), 0.5 / len(y)))
+
+
+def _moment_dispersion(y: np.ndarray) -> float:
+    return float(max(y.var() / max(y.mean(), 1e-9) / 2, 0.5))
+
+
+def _always(value: float, y: np.ndarray) -> float:
+    return value
+
+
+# No start is a lambda, so that a model can be pickled for another process.
 _SCORE = Parameter("mean", "logit", "mean of the values inside the bounds", np.mean, None, True)
 _PRECISION = Parameter(
     "precision", "log", "precision of the Beta part", _moment_precision, "lognormal(3, 3)"
 )
-_ALPHA = Parameter("alpha", "logit", "weight of the tails", lambda _: 0.1, "uniform(0, 1)")
-_COUNT = Parameter("mean", "log", "mean count", lambda y: max(y.mean(), 0.5 / len(y)))
+_ALPHA = Parameter("alpha", "logit", "weight of the tails", partial(_always, 0.1), "uniform(0, 1)")
+_COUNT = Parameter("mean", "log", "mean count", _mean_count)
 # Half-normal(1) on shape^-1/2: it shrinks towards Poisson with no plateau to get lost on.
 _SHAPE = Parameter(
-    "shape", "log", "variance is m + m^2 / shape", lambda _: 2.0, "inverse_gamma(0.5, 0.5)"
+    "shape", "log", "variance is m + m^2 / shape", partial(_always, 2.0), "inverse_gamma(0.5, 0.5)"
 )
 _DISPERSION = Parameter(
     "dispersion",
     "log",
     "variance is m (1 + dispersion)",
-    lambda y: max(y.var() / max(y.mean(), 1e-9) / 2, 0.5),
+    _moment_dispersion,
     "half_cauchy(1)",
 )
 

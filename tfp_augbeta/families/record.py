@@ -7,8 +7,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tfp_augbeta.errors import InputError, choices
+from tfp_augbeta.errors import InputError, choices, some
 from tfp_augbeta.families.links import LINKS
+
+# The response's node, the masses, the classes of priors, and the keywords of `Model`.
+_RESERVED = (
+    *("y", "zero", "one", "b", "sd", "cor"),
+    *("formula", "data", "family", "bounds", "resolution", "links", "priors"),
+)
 
 
 @dataclass(frozen=True)
@@ -77,6 +83,15 @@ class Family:
             raise InputError("A family's support is 'proportion' or 'count'.")
         if not self.parameters or self.parameters[0].name != "mean":
             raise InputError("A family's first parameter must be named 'mean'.")
+        names = [parameter.name for parameter in self.parameters]
+        for name in names:
+            if name in _RESERVED or names.count(name) > 1 or not name.isidentifier():
+                raise InputError(
+                    f"A family's parameter cannot be named '{name}'. Give each a keyword of its "
+                    f"own, other than {some(_RESERVED, 20)}."
+                )
+        if self.rounding not in (None, *names):
+            raise InputError(f"rounding must name a parameter. {choices(self.rounding, names)}")
 
     def build(self, **values: Any) -> Any:
         """The distribution at these values of the parameters."""

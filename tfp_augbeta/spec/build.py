@@ -13,9 +13,10 @@ from tfp_augbeta.families.record import Family, Parameter
 from tfp_augbeta.spec.dataset import Selection, select_rows
 from tfp_augbeta.spec.factors import gather_factors
 from tfp_augbeta.spec.formula import Formula, parse
+from tfp_augbeta.spec.notes import column_notes
 from tfp_augbeta.spec.predictors import natural_predictor, regression_predictor
 from tfp_augbeta.spec.priors import PriorChoices
-from tfp_augbeta.spec.records import Factor, Predictor, Specification
+from tfp_augbeta.spec.records import Factor, Specification
 from tfp_augbeta.spec.response import (
     MASSES,
     Response,
@@ -49,7 +50,7 @@ def specify(
         raise InputError(f"bounds is for scores, and {family.name} is a count family. Remove it.")
     if resolution and not family.rounding:
         raise InputError(f"The {family.name} family has no resolution to set. Remove it.")
-    formulas = {name: parse(texts[name], name) for name in names if name in texts}
+    formulas = {name: parse(texts[name], name, data.columns) for name in names if name in texts}
     choices_of_prior = PriorChoices(priors, family)
     limits = check_bounds((0, 1) if bounds is None else bounds) if proportion else None
     response = Response(formulas["mean"].response or "", limits)
@@ -57,7 +58,7 @@ def specify(
     rows = selection.rows
     y = response.read(rows) if selection.has_response else None
     if y is not None:
-        _check_spread(response, y)
+        response.check_spread(y)
     if proportion:
         response = replace(response, masses=_masses(response, y, formulas))
     parameters = _linked([*family.parameters, *_mass_parameters(response)], links, response)
@@ -73,7 +74,7 @@ def specify(
         predictors.append(regression_predictor(parameter, level, formula, rows, choices_of_prior))
     factors = gather_factors(formulas, rows, choices_of_prior)
 
-    notes = _slope_notes(predictors, rows)
+    notes = column_notes(predictors, rows)
     if limits and resolution is not None:
         response = replace(response, resolution=check_resolution(resolution, limits))
     elif limits and y is not None and _can_collapse(family, factors):
@@ -88,21 +89,6 @@ def specify(
 
 def _can_collapse(family: Family, factors: tuple[Factor, ...]) -> bool:
     return any(family.rounding in factor.parameters for factor in factors)
-
-
-def _check_spread(response: Response, y: np.ndarray) -> None:
-    inside = y[response.interior(y)]
-    if not len(inside):
-        raise InputError(
-            f"Every value of '{response.name}' is on a bound, so there is no score to model. "
-            "Check bounds; a yes-or-no outcome needs a logistic model."
-        )
-    if np.ptp(inside) == 0:
-        where = "row" if len(inside) == len(y) else "row that is not on a bound"
-        raise InputError(
-            f"The response '{response.name}' is {response.write(inside[:1])[0]:g} in every {where}, "
-            "so there is no variation to model. Check that it is the right column."
-        )
 
 
 def _masses(
@@ -139,9 +125,16 @@ def _mass_parameters(response: Response) -> list[Parameter]:
 def _start(parameter: Parameter, response: Response, y: np.ndarray | None) -> float:
     if y is None:
         return 1.0 if parameter.link == "log" else 0.5
-    return float(
+    start = float(
         parameter.start(y if parameter.name in response.masses else y[response.interior(y)])
     )
+    low, high = LINKS[parameter.link].range
+    if not low < start < high:
+        raise InputError(
+            f"The start of '{parameter.name}' is {start:g}. Make the family's start function "
+            f"give a value between {low:g} and {high:g}."
+        )
+    return start
 
 
 def _linked(parameters: list[Parameter], links: Any, response: Response) -> list[Parameter]:
@@ -160,18 +153,7 @@ def _linked(parameters: list[Parameter], links: Any, response: Response) -> list
             )
         span = LINKS[by_name[name].link].range
         allowed = [known for known, record in LINKS.items() if record.range == span]
-        if link not in allowed:
+        if not isinstance(link, str) or link not in allowed:
             raise InputError(f"'{name}' cannot have the link {link!r}. {choices(link, allowed)}")
         by_name[name] = replace(by_name[name], link=link)
     return list(by_name.values())
-
-
-def _slope_notes(predictors: list[Predictor], rows: pd.DataFrame) -> list[str]:
-    columns = (c for p in predictors if p.design for c in p.design.columns)
-    names = dict.fromkeys(name for column in columns for name in column.split(":"))
-    return [
-        f"'{name}' has {rows[name].nunique()} whole-number values and is used as a slope. "
-        f"If they are categories, such as arms, write C({name})."
-        for name in names
-        if name in rows and rows[name].dtype.kind in "iu" and 3 <= rows[name].nunique() <= 6
-    ]

@@ -1,25 +1,11 @@
-"""Take the columns that a model uses from the caller's frame, and evaluate code on them."""
+"""Take the columns that a model uses from the caller's frame, in plain types."""
 
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
-from formulaic.transforms import TRANSFORMS
-from formulaic.utils.stateful_transforms import stateful_eval
 
 from tfp_augbeta.errors import InputError, choices, counted, some
-
-FUNCTIONS: dict[str, Any] = {
-    "factor": TRANSFORMS["C"],
-    "sqrt": np.sqrt,
-    "abs": np.abs,
-    "log1p": np.log1p,
-    "TRUE": True,
-    "FALSE": False,
-}
 
 
 def as_frame(data: object) -> pd.DataFrame:
@@ -34,6 +20,8 @@ def as_frame(data: object) -> pd.DataFrame:
             f"The data must be a pandas DataFrame, not {type(data).__name__}. "
             "To read a file, pass ab.read_table(path)."
         )
+    if data.columns.nlevels > 1:
+        raise InputError("The data have several rows of column names. Flatten them into one.")
     return data.copy()
 
 
@@ -53,11 +41,32 @@ def select(data: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
 
 def _plain(column: pd.Series) -> pd.Series:
     if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.cat.remove_categories(_blanks(column.cat.categories))
+    if column.dtype.kind == "f":
+        return _decimal(column)
+    if column.dtype.kind in "iubMm":
         return column
-    if pd.api.types.is_string_dtype(column.dtype):
-        column = column.astype(object)
-        return column.where(column.notna() & (column.fillna("") != ""), np.nan)
-    return column
+    column = column.astype(object)
+    try:
+        blanks = _blanks(column.unique())
+    except TypeError:
+        raise InputError(
+            f"The column '{column.name}' holds lists or the like. Give each row one value."
+        ) from None
+    return column.where(column.notna() & ~column.isin(blanks), np.nan)
+
+
+def _blanks(values: Iterable[object]) -> list[str]:
+    return [value for value in values if isinstance(value, str) and not value.strip()]
+
+
+def _decimal(column: pd.Series) -> pd.Series:
+    """In float64. A narrow float becomes the decimal it stands for, so 0.7 stays on a bound."""
+    values = column.to_numpy(getattr(column.dtype, "numpy_dtype", column.dtype), na_value=np.nan)
+    if values.itemsize < 8:
+        distinct, codes = np.unique(values, return_inverse=True)
+        values = distinct.astype(str).astype(float)[codes]
+    return pd.Series(values, column.index, dtype=float)
 
 
 def complete(columns: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
@@ -66,7 +75,9 @@ def complete(columns: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
     if not used.any():
         missing = [f"'{name}' ({count:,})" for name, count in columns.isna().sum().items() if count]
         cause = f"Values are missing in {some(missing)}." if missing else "The data have no rows."
-        raise InputError(f"No complete row is left to fit. {cause}")
+        raise InputError(
+            f"No complete row is left to fit. {cause} Check the data, or leave out a column."
+        )
     rows = columns[used].copy()
     for name in rows:
         rows[name] = _settled(rows[name])
@@ -83,67 +94,36 @@ def _settled(column: pd.Series) -> pd.Series:
             column = column.astype(float)
         elif kind in ("integer", "boolean"):
             column = column.infer_objects()
+        elif kind in ("date", "datetime"):
+            return pd.to_datetime(column, utc=True)
         else:
             return column.astype(str).astype(object)
     column = column.astype(getattr(column.dtype, "numpy_dtype", column.dtype))
-    if column.dtype.kind == "f" and ((column % 1 == 0) & (column.abs() < 2**53)).all():
+    whole = column.dtype.kind == "f" and ((column % 1 == 0) & (column.abs() < 2**53)).all()
+    if whole or (column.dtype.kind in "iu" and column.max() < 2**63):
         return column.astype("int64")
     return column
 
 
+def check_ids(column: pd.Series) -> None:
+    """Refuse ids so large and so close that storing them as floats has merged some."""
+    if column.dtype.kind != "f":
+        return
+    ids = np.unique(column.dropna().to_numpy(getattr(column.dtype, "numpy_dtype", column.dtype)))
+    ids = ids[np.isfinite(ids)]
+    spacing = np.spacing(np.abs(ids))
+    if (spacing > 1).any() and (len(ids) == 1 or (np.diff(ids) < 8 * spacing[1:]).any()):
+        raise InputError(
+            f"The ids in '{column.name}' have more digits than {column.dtype} holds, so different "
+            "ids may have become equal. Read that column again as text or as integers."
+        )
+
+
 def rows_phrase(values: pd.Series, wrong: np.ndarray) -> str:
     """Such as "2 rows (row 4: -1, row 9: -3)"."""
-    place = "line" if values.index.name == "line" else "row"
-    first = [f"{place} {label}: {value!r}" for label, value in values[wrong].head(3).items()]
-    return f"{counted(int(wrong.sum()), 'row')} ({', '.join(first)}{', ...' * (wrong.sum() > 3)})"
-
-
-@contextmanager
-def evaluating(expression: str) -> Iterator[None]:
-    """Whatever the user's expression raises is bad input."""
-    try:
-        with np.errstate(all="ignore"), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            yield
-    except InputError:
-        raise
-    except Exception as error:
-        cause = str(error).split("\n")[0]
-        shown = expression.removeprefix("1 + ")
-        raise InputError(f"Cannot evaluate '{shown}': {cause} Correct the formula.") from None
-
-
-def evaluate(expression: str, rows: pd.DataFrame, state: dict[str, Any] | None = None) -> Any:
-    """The value of a column's name, or of code on the columns."""
-    if expression.strip("`") in rows:
-        return rows[expression.strip("`")]
-    names = {**TRANSFORMS, **FUNCTIONS, **dict(widened(rows).items())}
-    with evaluating(expression):
-        value = stateful_eval(expression, names, None, state, None)
-    return getattr(value, "__wrapped__", value)
-
-
-def widened(rows: pd.DataFrame) -> pd.DataFrame:
-    """The rows with numbers in 64 bits, since a product of narrow integers wraps silently."""
-    wide = {"i": "int64", "u": "int64", "f": "float64"}
-    narrow = {
-        name: wide[kind.kind]
-        for name, kind in rows.dtypes.items()
-        if kind.kind in wide and kind.itemsize < 8
-    }
-    return rows.astype(narrow) if narrow else rows
-
-
-def numbers(expression: str, rows: pd.DataFrame, role: str) -> pd.Series:
-    """An expression that must give one finite number for each row."""
-    value = evaluate(expression, rows)
-    with evaluating(expression):
-        values = pd.Series(np.broadcast_to(np.asarray(value), len(rows)), index=rows.index)
-    parsed = pd.to_numeric(values.astype(object) if values.dtype.kind in "Mm" else values, "coerce")
-    finite = np.isfinite(parsed.to_numpy(float))
-    if not finite.all():
-        raise InputError(
-            f"The {role} '{expression}' is not a finite number in {rows_phrase(values, ~finite)}. "
-            "Correct those values, or make them missing to drop the rows."
-        )
-    return parsed.astype(float)
+    place, count = "line" if values.index.name == "line" else "row", int(wrong.sum())
+    first = [
+        f"{place} {label}: {repr(value).removesuffix('.0')}"
+        for label, value in values[wrong].head(3).items()
+    ]
+    return f"{counted(count, 'row')} ({', '.join(first)}{', ...' * (count > 3)})"

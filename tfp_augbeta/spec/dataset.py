@@ -1,6 +1,6 @@
 """A specification's view of some rows: checked numbers, in the caller's order and units."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,14 +52,19 @@ class Selection:
     has_response: bool
 
 
-def select_rows(data: pd.DataFrame, response: Response, formulas: Iterable[Formula]) -> Selection:
+def select_rows(data: pd.DataFrame, response: Response, formulas: Collection[Formula]) -> Selection:
     """One mask serves the response and every formula, group and offset."""
-    sources = [response.name] if response.name in data else variables(response.expression, data)
+    sources = [response.name]
+    if response.name not in data:
+        sources = variables(response.expression, data.columns)
     has_response = any(name in data and data[name].notna().any(axis=None) for name in sources)
     names = [name for formula in formulas for name in formula.variables(data.columns)]
-    if response.name in names:
-        raise InputError(f"The response '{response.name}' is also a covariate or group. Remove it.")
+    # One part of a ratio, such as the n of k / n, may well be a covariate.
+    if len(set(sources)) == 1 and sources[0] in names:
+        raise InputError(f"The response '{sources[0]}' is also a covariate or group. Remove it.")
     chosen = columns.select(data, list(dict.fromkeys(sources * has_response + names)))
+    for name in {name for formula in formulas for term in formula.groups for name in term.factor}:
+        columns.check_ids(data[name])
     used, rows = columns.complete(chosen)
     missing = {str(name): int(count) for name, count in chosen.isna().sum().items() if count}
     return Selection(rows, used, missing, has_response)
@@ -69,6 +74,8 @@ def read_dataset(specification: Specification, selection: Selection) -> Dataset:
     """Evaluate the frozen designs on the selected rows."""
     rows, response = selection.rows, specification.response
     y = response.read(rows) if selection.has_response else None
+    if y is not None:
+        response.check_spread(y)
     if y is not None and response.bounds:
         for mass, bound in MASSES.items():
             if mass not in response.masses and (y == bound).any():

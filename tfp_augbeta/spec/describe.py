@@ -19,7 +19,7 @@ def describe(specification: Specification, dataset: Dataset) -> str:
     lines = [f"{specification.family.name} model of {response.name}{scale}"]
     width = max(len(predictor.name) for predictor in specification.predictors)
     for predictor in specification.predictors:
-        formula = predictor.formula.text.rpartition("~")[2].strip() if predictor.formula else None
+        formula = predictor.formula.right_side if predictor.formula else None
         form = f"{predictor.link} ~ {formula}" if formula else "one value for all rows"
         lines.append(f"  {predictor.name:<{width}}  {form}  [{predictor.meaning}]")
     sizes = [counted(len(dataset), "row")] + [

@@ -9,11 +9,22 @@ import pandas as pd
 from formulaic import ModelSpec
 
 from tfp_augbeta.errors import InputError, counted, some
-from tfp_augbeta.spec.columns import FUNCTIONS, evaluate, evaluating, rows_phrase, widened
+from tfp_augbeta.spec.columns import rows_phrase
+from tfp_augbeta.spec.expressions import (
+    FACTOR_CALLS,
+    FUNCTIONS,
+    check_code,
+    evaluate,
+    evaluating,
+    widened,
+)
 from tfp_augbeta.spec.formula import variables
 
 INTERCEPT = "Intercept"
 MOST_COLUMNS = 500
+FEW_LEVELS = 6  # As many as arms or visits usually have.
+NUMERIC = r"\s*[-+\u2212$\u20ac\u00a3(<>]*[\d.,'\u2019\s]*\d\.?([eE][-+]?\d+)?\s*[%$\u20ac)]?"
+_DATE = r"\d{1,4}([-/.]\d\d?[-/.]|[- ]?[A-Za-z]{3}[- ]?)\d{2,4}([ T]\d.*)?"
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +42,14 @@ class Design:
 
     def matrix(self, rows: pd.DataFrame) -> np.ndarray:
         """The `[rows, columns]` matrix, in the user's units."""
-        _check_types(self.encoding, rows)
+        _check_numbers(self.encoding, rows)
         _check_levels(self.encoding, rows)
-        return _materialise(self.encoding, self.terms, rows)[0]
+        # formulaic writes what it learns from any rows into the state that it is given.
+        encoding = self.encoding.update(
+            encoder_state=copy.deepcopy(self.encoding.encoder_state),
+            transform_state=copy.deepcopy(self.encoding.transform_state),
+        )
+        return _materialise(encoding, self.terms, rows)[0]
 
 
 def freeze(terms: str, rows: pd.DataFrame, owner: str) -> Design:
@@ -41,11 +57,18 @@ def freeze(terms: str, rows: pd.DataFrame, owner: str) -> Design:
     with evaluating(terms):
         encoding = ModelSpec(formula=terms, na_action="ignore", output="numpy")
     _check_types(encoding, rows)
+    for code in _factors(encoding, "python"):
+        check_code(code, rows)
     _check_width(encoding, rows, owner)
     matrix, encoding = _materialise(encoding, terms, rows)
     columns = tuple(encoding.column_names)
     if len(columns) > MOST_COLUMNS:
         raise _too_wide(owner, len(columns))
+    if repeated := [name for name in columns if columns.count(name) > 1]:
+        raise InputError(
+            f"Two columns of {owner} would have the label '{repeated[0]}'. "
+            "Rename that column in the data."
+        )
     _check_levels(encoding, rows)
     for factor, levels in _levels(encoding).items():
         if len(levels) == 1:
@@ -95,7 +118,8 @@ def aliased_columns(triangle: np.ndarray, columns: tuple[str, ...]) -> list[str]
 
 def _materialise(encoding: Any, terms: str, rows: pd.DataFrame) -> tuple[np.ndarray, Any]:
     with evaluating(terms):
-        made = encoding.get_model_matrix(widened(rows).reset_index(drop=True), context=FUNCTIONS)
+        wide = widened(rows, _factors(encoding)).reset_index(drop=True)
+        made = encoding.get_model_matrix(wide, context=FUNCTIONS)
         names = made.model_spec.column_names
         matrix = np.asarray(made, dtype=float).reshape(len(rows), len(names))
     for name, column in zip(names, matrix.T, strict=True):
@@ -108,8 +132,11 @@ def _materialise(encoding: Any, terms: str, rows: pd.DataFrame) -> tuple[np.ndar
     return matrix, made.model_spec
 
 
-def _factors(encoding: Any) -> list[str]:
-    return list(dict.fromkeys(factor.expr for term in encoding.formula for factor in term.factors))
+def _factors(encoding: Any, *methods: str) -> list[str]:
+    """The factors, or those that formulaic finds by these methods: "lookup" or "python"."""
+    factors = (factor for term in encoding.formula for factor in term.factors)
+    wanted = methods or ("lookup", "python", "literal")
+    return list(dict.fromkeys(f.expr for f in factors if f.eval_method.value in wanted))
 
 
 def _levels(encoding: Any) -> dict[str, list[Any]]:
@@ -119,25 +146,53 @@ def _levels(encoding: Any) -> dict[str, list[Any]]:
 
 def _check_types(encoding: Any, rows: pd.DataFrame) -> None:
     """Refuse a column that would silently become a factor, or a meaningless number."""
-    for name in _factors(encoding):
+    for name in _factors(encoding, "lookup"):
         if name not in rows:
             continue
         column = rows[name]
-        if column.dtype.kind in "Mm":
+        if column.dtype.kind in "Mm" or mostly(column, _DATE) > FEW_LEVELS:
             raise InputError(
                 f"The column '{name}' holds dates or durations. Convert it to a number, "
-                "such as days since baseline."
+                f"such as days since baseline, or write C({name}) if it is a factor."
             )
-        if column.dtype != object:
-            continue
-        distinct = pd.Series(column.unique())
-        numeric = distinct.str.fullmatch(r"\s*[-+\u2212$]?[\d.,' \u00a0]*\d\.?([eE][-+]?\d+)?\s*%?")
-        if numeric.sum() > 6 and numeric.mean() > 0.5:
-            stray = pd.to_numeric(column, errors="coerce").isna().to_numpy()
-            cause = f"is not a plain number in {rows_phrase(column, stray)}" if stray.any() else ""
+        # A few plain numbers as text, such as arms "1" and "2", are a factor on purpose.
+        numeric = mostly(column, NUMERIC)
+        if numeric > FEW_LEVELS or (numeric and _strays(column).any()):
             raise InputError(
-                f"The column '{name}' looks numeric but {cause or 'is stored as text'}. "
+                f"The column '{name}' looks numeric but {_not_numbers(column)}. "
                 f"Make it plain numbers, or write C({name}) if it is a factor."
+            )
+
+
+def mostly(column: pd.Series, pattern: str) -> int:
+    """How many distinct values of a text column have this form, if most do; otherwise 0."""
+    if column.dtype != object:
+        return 0
+    matches = pd.Series(column.unique()).astype(str).astype(object).str.fullmatch(pattern)
+    return int(matches.sum()) if matches.mean() > 0.5 else 0
+
+
+def _strays(column: pd.Series) -> np.ndarray:
+    return pd.to_numeric(column, errors="coerce").isna().to_numpy()
+
+
+def _not_numbers(column: pd.Series) -> str:
+    if column.dtype != object:
+        return f"has the type {column.dtype}"
+    stray = _strays(column)
+    if not stray.any():
+        return "is stored as text"
+    return f"is not a plain number in {rows_phrase(column, stray)}"
+
+
+def _check_numbers(encoding: Any, rows: pd.DataFrame) -> None:
+    """formulaic would code a slope's column as a factor if new rows gave it as text."""
+    factors = _levels(encoding)
+    for name in _factors(encoding, "lookup"):
+        if name not in factors and rows[name].dtype.kind not in "iufb":
+            raise InputError(
+                f"The model takes '{name}' as a number, but here it {_not_numbers(rows[name])}. "
+                "Make it plain numbers."
             )
 
 
@@ -147,7 +202,7 @@ def _check_width(encoding: Any, rows: pd.DataFrame, owner: str) -> None:
     for factor in sizes:
         names = [name for name in variables(factor, rows.columns) if name in rows]
         text = factor in rows and rows[factor].dtype.kind == "O"
-        if text or (names and factor.startswith(("C(", "factor("))):
+        if text or (names and factor.startswith(FACTOR_CALLS)):
             sizes[factor] = max(pd.Series(evaluate(factor, rows)).nunique() - 1, 1)
     width = sum(
         int(np.prod([sizes[factor.expr] for factor in term.factors], dtype=float))
@@ -172,5 +227,5 @@ def _check_levels(encoding: Any, rows: pd.DataFrame) -> None:
         if unknown:
             raise InputError(
                 f"'{factor}' has the level {some(map(repr, unknown))}, which the model does not "
-                f"know. Its levels are {some(map(repr, levels), 10)}."
+                f"know. Use one of {some(map(repr, levels), 10)}, or drop those rows."
             )

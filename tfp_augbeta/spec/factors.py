@@ -82,7 +82,7 @@ def _factor(
         if len(block) > 2 and law and (law.name != "lkj" or priors.names(label)):
             raise InputError(
                 f"'{label}' is one of the correlations of {len(block)} effects, which share a "
-                f"prior. Give them all one such as {{'cor_{name}': 'lkj(2)'}}, or use separate terms."
+                f"prior. Give them all one such as {{'cor_{name}': 'lkj(2)'}}, or split the term."
             )
         partials.append(_partial(law or DEFAULT_CORRELATION, len(block) - 2 - block.index(i)))
     in_force = [(law or DEFAULT_SD, law is None) for law in sds]

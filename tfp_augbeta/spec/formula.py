@@ -33,6 +33,10 @@ class Formula:
     offsets: tuple[str, ...]
     groups: tuple[GroupTerm, ...]
 
+    @property
+    def right_side(self) -> str:
+        return _split(self.text, "~")[-1]
+
     def variables(self, columns: Collection[str]) -> list[str]:
         """The names that the right-hand side reads from the data."""
         parts = [self.fixed, *self.offsets, *(term.effects for term in self.groups)]
@@ -40,14 +44,13 @@ class Formula:
         return names + [name for term in self.groups for name in term.factor]
 
 
-def parse(text: object, owner: str) -> Formula:
+def parse(text: object, owner: str, columns: Collection[str] = ()) -> Formula:
     """Parse the formula of the parameter `owner`; only the mean's has a response."""
     example = "'y ~ trt + (1 | id)'" if owner == "mean" else f"{owner}='~ trt'"
     if not isinstance(text, str):
         raise InputError(f"The formula for {owner} must be text, such as {example}.")
     text = re.sub(rf"({_QUOTED})|\s+", lambda match: match[1] or " ", text).strip()
-    text = re.sub(r"\bas\.factor\(", "factor(", text)  # `as` is a keyword in Python.
-    sides = _split(text, "~")
+    sides = [_as_python(side, columns) for side in _split(text, "~")]
     if len(sides) > 2 or not sides[-1] or (owner == "mean" and not (sides[1:] and sides[0])):
         raise InputError(f"Cannot read the formula '{text}'. Write it like {example}.")
     if owner != "mean" and len(sides) == 2 and sides[0] not in ("", owner):
@@ -64,7 +67,29 @@ def parse(text: object, owner: str) -> Formula:
             _check_fixed(term)
             fixed.append(f"{sign} {_powers(term)}")
     response = _powers(sides[0], code=True) if owner == "mean" else None
+    if response and (len(_split(response, "|")) > 1 or not variables(response, columns)):
+        raise InputError(
+            f"The response '{response}' must be a column, or code on columns such as 'k / n'. "
+            "Weights, trials and censoring are not available."
+        )
     return Formula(text, response, " ".join(["1", *fixed]), tuple(offsets), tuple(groups))
+
+
+def unquoted(expression: str) -> str:
+    """A name without its backticks; any other expression as it is."""
+    return expression[1:-1] if re.fullmatch(r"`[^`]+`", expression) else expression
+
+
+def _as_python(text: str, columns: Collection[str]) -> str:
+    """Respell R's names: Python reads `base.rate` as an attribute, and `as` as a keyword."""
+
+    def respell(match: re.Match[str]) -> str:
+        name, call = match[1], match[2]
+        if call:
+            return f"{name}(".replace("as.factor(", "factor(")
+        return f"`{name}`" if name and "." in name and name in columns else match[0]
+
+    return re.sub(rf"{_QUOTED}|(?<![\w.])([^\W\d][\w.]*)( ?\()?", respell, text)
 
 
 def variables(expression: str, columns: Collection[str]) -> list[str]:
@@ -141,11 +166,13 @@ def _check_fixed(term: str) -> None:
         )
     if re.search(r"(?<![\w.])(s|te|t2)\(", bare):
         raise InputError(f"Penalised smooths such as '{term}' are not available. Use bs(x, df=4).")
-    if re.search(r"(\w|\w\(\))\s*(\^|\*\*)", bare):
+    if re.search(r"(\w|\w\(\)|\([\w.: ]+\))\s*(\^|\*\*)", bare):
         raise InputError(
             f"In a formula, '{term}' crosses a term with itself and changes nothing. "
             "For a power, write I(x^2) or poly(x, 2)."
         )
+    if re.search(r"(?<![\w.])[\d.]+\s*:|:\s*[\d.]+(?![\w.])", bare):
+        raise InputError(f"'{term}' crosses a term with a number. For a product, write I(2 * x).")
     if re.search(r"(?<![\w.])\.(?![\w.])", bare):
         raise InputError("A '.' for all other columns is not supported. Name the columns.")
 
@@ -171,6 +198,8 @@ def _group_terms(inside: str) -> list[GroupTerm]:
                     f"In '({inside})', the groups must be a column, 'a:b' or 'a/b'. Give each "
                     "factor a term of its own, and put a name with spaces between backticks."
                 )
+            if name.strip("`") in factor:
+                raise InputError(f"'({inside})' groups by '{name}' twice. Name it once.")
             factor += (name.strip("`"),)
         found.append(GroupTerm(effects, factor, tag, correlated=middle != [""]))
     return found

@@ -65,7 +65,7 @@ def dense_scale(
 
 
 def from_labels(specification: Specification, given: Any) -> dict[str, np.ndarray]:
-    """Each predictor's whole node, and under each factor's node a triangular root of its covariance."""
+    """Each predictor's whole node, and for each factor a triangular root of its covariance."""
     values = _checked(specification, given)
     nodes = {}
     for predictor in specification.predictors:
@@ -78,7 +78,7 @@ def from_labels(specification: Specification, given: Any) -> dict[str, np.ndarra
         nodes[predictor.node.name] = np.linalg.solve(predictor.basis, own) - predictor.location
     for factor in specification.factors:
         root = np.linalg.solve(factor.basis, _covariance_root(factor, values))
-        nodes[factor.node_name] = np.linalg.qr(root.T, mode="r").T
+        nodes[factor.node_name] = np.linalg.qr(root.T).R.T
     return nodes
 
 

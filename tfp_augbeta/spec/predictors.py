@@ -7,8 +7,8 @@ import pandas as pd
 
 from tfp_augbeta.families.links import LINKS
 from tfp_augbeta.families.record import Parameter
-from tfp_augbeta.spec.columns import numbers
 from tfp_augbeta.spec.design import INTERCEPT, freeze
+from tfp_augbeta.spec.expressions import numbers
 from tfp_augbeta.spec.formula import Formula
 from tfp_augbeta.spec.laws import read_law
 from tfp_augbeta.spec.priors import DEFAULT_INTERCEPT, DEFAULT_SLOPE, PriorChoices

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from tfp_augbeta.errors import InputError
-from tfp_augbeta.spec.columns import numbers, rows_phrase
+from tfp_augbeta.spec.columns import rows_phrase
+from tfp_augbeta.spec.expressions import numbers
+from tfp_augbeta.spec.formula import unquoted
 
 MASSES = {"zero": 0.0, "one": 1.0}
 
@@ -24,7 +26,7 @@ class Response:
     @property
     def name(self) -> str:
         """The column that a simulation writes."""
-        return self.expression.strip("`")
+        return unquoted(self.expression)
 
     @property
     def unit_resolution(self) -> float:
@@ -53,6 +55,21 @@ class Response:
                 "bounds=(0, 100), or correct those values."
             )
         return _rescaled(y, self.bounds, (0.0, 1.0))
+
+    def check_spread(self, y: np.ndarray) -> None:
+        """Refuse responses that leave nothing to model."""
+        inside = y[self.interior(y)]
+        if not len(inside):
+            raise InputError(
+                f"Every value of '{self.name}' is on a bound, so there is no score to model. "
+                "Check bounds; a yes-or-no outcome needs a logistic model."
+            )
+        if np.ptp(inside) == 0:
+            where = "row" if len(inside) == len(y) else "row that is not on a bound"
+            raise InputError(
+                f"The response '{self.name}' is {self.write(inside[:1])[0]:g} in every {where}, "
+                "so there is no variation to model. Check that it is the right column."
+            )
 
     def write(self, y: np.ndarray) -> np.ndarray:
         """The inverse of `read`."""
@@ -105,5 +122,6 @@ def rounding_step(interior: np.ndarray) -> float:
     for parts in range(1, 11):
         steps = gaps / (least / parts)
         if np.abs(steps - steps.round()).max(initial=0) < 0.02:
-            return least / parts
+            # The whole span fixes the step far better than one rounded gap does.
+            return float(gaps.sum() / steps.round().sum()) if len(gaps) else least
     return least

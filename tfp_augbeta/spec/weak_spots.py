@@ -6,12 +6,12 @@ from itertools import combinations
 import numpy as np
 
 from tfp_augbeta.errors import some
-from tfp_augbeta.spec.dataset import Dataset
-from tfp_augbeta.spec.design import aliased_columns, triangular_factor
-from tfp_augbeta.spec.records import Predictor, Specification
+from tfp_augbeta.spec.dataset import Dataset, Grouping
+from tfp_augbeta.spec.design import INTERCEPT, aliased_columns, triangular_factor
+from tfp_augbeta.spec.records import Factor, Predictor, Specification, correlated_pairs
 from tfp_augbeta.spec.response import MASSES
 
-_REMEDY = "Remove the term, merge levels, or give it a prior that you believe."
+_REMEDY = "Remove the term or merge levels; otherwise, report it with its prior."
 
 
 def weak_spots(specification: Specification, dataset: Dataset) -> list[str]:
@@ -23,7 +23,11 @@ def weak_spots(specification: Specification, dataset: Dataset) -> list[str]:
         for predictor in specification.predictors
         for sentence in _weak_coefficients(specification, dataset, predictor, dataset.y)
     ]
-    return found + list(_weak_variances(specification, dataset))
+    found += _weak_variances(specification, dataset)
+    for factor, grouping in zip(specification.factors, dataset.groupings, strict=True):
+        found += _absorbed_effects(specification, dataset, factor, grouping)
+        found += _tied_covariances(factor, grouping)
+    return found
 
 
 def _weak_coefficients(
@@ -107,3 +111,59 @@ def _weak_variances(specification: Specification, dataset: Dataset) -> Iterator[
                 f"'{one.name}' and '{other.name}' group the rows in the same way, so the data "
                 f"cannot split sd_{one.name} from sd_{other.name}. Keep one of the two terms."
             )
+
+
+def _absorbed_effects(
+    specification: Specification, dataset: Dataset, factor: Factor, grouping: Grouping
+) -> Iterator[str]:
+    """As in `site + (1 | site)`, where the coefficients leave the effects nothing to explain."""
+    for predictor in specification.predictors:
+        effect = f"{predictor.name}:{INTERCEPT}"
+        if effect not in factor.effects or factor.effects.index(effect) not in factor.sd.free:
+            continue
+        matrix = dataset.matrices[predictor.name][:, predictor.node.free]
+        if len(grouping.levels) > matrix.shape[1]:
+            continue
+        # A design that can fit arbitrary values of the levels can fit any.
+        contrast = np.random.default_rng(0).normal(size=len(grouping.levels))[grouping.codes]
+        matrix = matrix / np.linalg.norm(matrix, axis=0).clip(1e-300)
+        if np.abs(matrix @ np.linalg.lstsq(matrix, contrast)[0] - contrast).max() < 1e-7:
+            yield (
+                f"The fixed terms of {predictor.name} already give each level of '{factor.name}' "
+                f"its own value, so the prior sets sd_{factor.name}[{effect}]. "
+                "Keep the fixed term or the group term."
+            )
+
+
+def _tied_covariances(factor: Factor, grouping: Grouping) -> Iterator[str]:
+    """As in `(1 + trt | id)` with one arm for each subject: two variances for three parameters."""
+    pairs = correlated_pairs(factor.blocks)
+    free = [(k, k) for k in factor.sd.free] + [pairs[k] for k in factor.cor.free]
+    loadings = grouping.loadings @ factor.basis
+    for parameter in dict.fromkeys(factor.parameters):
+        own = [k for k, name in enumerate(factor.parameters) if name == parameter]
+        entries = [(own.index(i), own.index(j)) for i, j in free if i in own and j in own]
+        if len(entries) > 1 and not _separable(loadings[:, own], grouping.codes, entries):
+            yield (
+                f"The data cannot separate the sds and correlations of "
+                f"{some(factor.effects[k] for k in own)} for '{factor.name}', because a covariate "
+                "varies too little within its levels. Remove that slope from the group term."
+            )
+
+
+def _separable(loadings: np.ndarray, codes: np.ndarray, entries: list[tuple[int, int]]) -> bool:
+    """Whether these entries of a covariance D enter the levels' matrices Z D Z' independently."""
+    # Orthonormal coordinates keep a covariate such as the year from passing for a constant.
+    unit = loadings / np.linalg.norm(loadings, axis=0).clip(1e-300)
+    white, sizes, axes = np.linalg.svd(unit, full_matrices=False)
+    root = sizes[:, None] * axes
+    moves = [np.outer(root[:, i], root[:, j]) for i, j in entries]
+    directions, lengths, _ = np.linalg.svd(
+        np.column_stack([(move + move.T).ravel() for move in moves]), full_matrices=False
+    )
+    if len(lengths) < len(entries) or lengths[-1] < 1e-14 * lengths[0]:
+        return False
+    moments = np.array([[np.bincount(codes, a * b) for b in white.T] for a in white.T])
+    overlap = np.einsum("ikg,jmg->ijkm", moments, moments, optimize=True)
+    spectrum = np.linalg.eigvalsh(directions.T @ overlap.reshape(len(directions), -1) @ directions)
+    return bool(spectrum[0] > 1e-12 * spectrum[-1])

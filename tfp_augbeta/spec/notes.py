@@ -1,0 +1,37 @@
+"""Remarks for the printed model, on columns that may not be read as the user meant."""
+
+from collections.abc import Iterable, Iterator
+
+import pandas as pd
+
+from tfp_augbeta.errors import some
+from tfp_augbeta.spec.design import FEW_LEVELS, NUMERIC, mostly
+from tfp_augbeta.spec.records import Predictor
+
+
+def column_notes(predictors: Iterable[Predictor], rows: pd.DataFrame) -> Iterator[str]:
+    """A sentence for each doubtful column."""
+    columns = (c for p in predictors if p.design for c in p.design.columns)
+    parts = {part for column in columns for part in column.split(":")}
+    for name, column in rows.items():
+        if name in parts and column.dtype.kind in "iu" and 3 <= column.nunique() <= FEW_LEVELS:
+            yield (
+                f"'{name}' has {column.nunique()} whole-number values and is used as a slope. "
+                f"If they are categories, such as arms, write C({name})."
+            )
+        if any(part.startswith(f"{name}[") for part in parts) and mostly(column, NUMERIC):
+            yield (
+                f"'{name}' is text that looks numeric, and is used as a factor. "
+                "For a slope, make it plain numbers."
+            )
+        if column.dtype.kind == "O" and (twins := _twins(column)):
+            yield (
+                f"'{name}' has levels that are spelled almost alike: {some(twins)}. "
+                "If they are the same, give them one spelling."
+            )
+
+
+def _twins(column: pd.Series) -> list[str]:
+    levels = pd.Series([str(level) for level in column.unique()], dtype=object)
+    folded = levels.str.normalize("NFKC").str.casefold().str.replace(r"\s|\.$", "", regex=True)
+    return [repr(levels[at]) for at in folded[folded.duplicated(keep=False)].sort_values().index]
