@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tfp_augbeta.distributions.base import Prepared, ResponseDistribution
+from tfp_augbeta.distributions.base import Prepared, ResponseDistribution, off_the_bounds
 from tfp_augbeta.distributions.stock import as_response
 from tfp_augbeta.runtime import Tensor, tf, tfp
 
@@ -92,7 +92,7 @@ class BoundaryAugmented(ResponseDistribution):
 
     def _sample_n(self, n: Tensor, seed: Any = None) -> Tensor:
         interior_seed, choice_seed = tfp.random.split_seed(seed)
-        draws = self._broadcast_interior().sample(n, seed=interior_seed)
+        draws = off_the_bounds(self._broadcast_interior().sample(n, seed=interior_seed))
         choice = tf.random.stateless_uniform(tf.shape(draws), choice_seed, dtype=self.dtype)
         draws = tf.where(choice < self._mass(0), tf.zeros_like(draws), draws)
         return tf.where(1 - choice <= self._mass(1), tf.ones_like(draws), draws)
@@ -101,7 +101,9 @@ class BoundaryAugmented(ResponseDistribution):
         return self._interior.broadcast(self.batch_shape_tensor())
 
     def _sliced(self, slices: Any) -> dict[str, Any]:
-        return super()._sliced(slices) | {"distribution": self._broadcast_interior()[slices]}
+        return super()._sliced(slices) | {
+            "distribution": self._interior.sliced(self.batch_shape_tensor(), slices)
+        }
 
     def _batch_shape(self) -> Any:
         return tf.broadcast_static_shape(super()._batch_shape(), self.distribution.batch_shape)

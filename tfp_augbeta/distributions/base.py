@@ -10,6 +10,23 @@ from tfp_augbeta.runtime import Distribution, Tensor, tf, tfd
 Prepared = tuple[Tensor, ...]
 
 
+def _as_float(value: Any, dtype: Any) -> Tensor:
+    if not tf.is_tensor(value):
+        return tf.constant(np.asarray(value), dtype)
+    return value if value.dtype.is_floating else tf.cast(value, dtype)
+
+
+def in_float64(*values: Tensor) -> list[Tensor]:
+    """For the incomplete gamma and beta functions, which float32 ruins at large arguments."""
+    return [tf.cast(value, tf.float64) for value in values]
+
+
+def off_the_bounds(draws: Tensor) -> Tensor:
+    """A draw on (0, 1) that rounded to a bound would pass for a boundary mass."""
+    limits = np.finfo(draws.dtype.as_numpy_dtype)
+    return tf.clip_by_value(draws, limits.tiny / limits.eps, 1 - limits.epsneg)
+
+
 class ResponseDistribution(Distribution):
     """A scalar law whose density is a function of the prepared response.
 
@@ -20,12 +37,11 @@ class ResponseDistribution(Distribution):
     def __init__(self, arguments: dict[str, Any], tensors: tuple[str, ...], dtype: Any = None):
         arguments = {k: v for k, v in arguments.items() if k not in ("self", "__class__")}
         given = {name: arguments[name] for name in tensors if arguments[name] is not None}
-        typed = [tf.as_dtype(v.dtype) for v in given.values() if hasattr(v, "dtype")]
+        # A tensor's width outranks an array's, as elsewhere in TFP.
+        ranked = sorted(given.values(), key=tf.is_tensor, reverse=True)
+        typed = [tf.as_dtype(value.dtype) for value in ranked if hasattr(value, "dtype")]
         dtype = dtype or next((kind for kind in typed if kind.is_floating), tf.float32)
-        self._given = {
-            name: value if tf.is_tensor(value) else tf.constant(np.asarray(value), dtype)
-            for name, value in given.items()
-        }
+        self._given = {name: _as_float(value, dtype) for name, value in given.items()}
         super().__init__(
             dtype=dtype,
             reparameterization_type=tfd.NOT_REPARAMETERIZED,
@@ -51,6 +67,10 @@ class ResponseDistribution(Distribution):
         """The same law with a larger batch shape."""
         wider = {name: tf.broadcast_to(value, shape) for name, value in self._given.items()}
         return type(self)(**{**self.parameters, **wider})
+
+    def sliced(self, shape: Tensor, slices: Any) -> "ResponseDistribution":
+        """Part of the batch, once it has that larger shape."""
+        return self.broadcast(shape)[slices]
 
     def _value(self, name: str) -> Tensor:
         return tf.convert_to_tensor(self._given[name], self.dtype)

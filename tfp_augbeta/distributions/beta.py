@@ -2,9 +2,12 @@
 
 from typing import Any
 
-import numpy as np
-
-from tfp_augbeta.distributions.base import Prepared, ResponseDistribution
+from tfp_augbeta.distributions.base import (
+    Prepared,
+    ResponseDistribution,
+    in_float64,
+    off_the_bounds,
+)
 from tfp_augbeta.distributions.special import beta_log_density
 from tfp_augbeta.runtime import Tensor, tf, tfd, tfp
 
@@ -60,7 +63,8 @@ class Beta(ResponseDistribution):
         return beta_log_density(*self._concentrations(), *prepared)
 
     def _cdf(self, y: Tensor) -> Tensor:
-        return tfp.math.betainc(*self._concentrations(), tf.clip_by_value(y, 0, 1))
+        arguments = in_float64(*self._concentrations(), tf.clip_by_value(y, 0, 1))
+        return tf.cast(tfp.math.betainc(*arguments), self.dtype)
 
     def _mean(self) -> Tensor:
         return self._over_batch(self._value("mean"))
@@ -76,12 +80,7 @@ class Beta(ResponseDistribution):
                 self._concentrations(), tfp.random.split_seed(seed), strict=True
             )
         )
-        return self._inside(tf.sigmoid(log_a - log_b))
-
-    def _inside(self, draws: Tensor) -> Tensor:
-        """A draw that rounded to a bound would pass for a boundary mass."""
-        limits = np.finfo(self.dtype.as_numpy_dtype)
-        return tf.clip_by_value(draws, limits.tiny / limits.eps, 1 - limits.epsneg)
+        return off_the_bounds(tf.sigmoid(log_a - log_b))
 
     def _default_event_space_bijector(self) -> Any:
         return tfp.bijectors.Sigmoid()
@@ -158,7 +157,7 @@ class BetaRectangular(Beta):
             tf.random.stateless_uniform(tf.shape(beta), part, dtype=self.dtype)
             for part in (choice_seed, flat_seed)
         )
-        return tf.where(choice < self._mixture()[0], self._inside(flat), beta)
+        return tf.where(choice < self._mixture()[0], off_the_bounds(flat), beta)
 
     def _rules(self) -> dict[str, Tensor]:
         alpha = self._value("alpha")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tfp_augbeta.distributions import special
-from tfp_augbeta.distributions.base import Prepared, ResponseDistribution
+from tfp_augbeta.distributions.base import Prepared, ResponseDistribution, in_float64
 from tfp_augbeta.runtime import Tensor, tf, tfd, tfp
 
 
@@ -39,12 +39,13 @@ class Poisson(ResponseDistribution):
 
     def _cdf(self, y: Tensor) -> Tensor:
         finite = tf.where(tf.math.is_inf(y), tf.zeros_like(y), y)
-        below = self._at_most(tf.floor(tf.maximum(finite, 0)))
+        count, mean = in_float64(tf.floor(tf.maximum(finite, 0)), self._value("mean"))
+        below = tf.cast(self._at_most(count, mean), self.dtype)
         below = tf.where(tf.math.is_inf(y), tf.ones_like(below), below)
         return tf.where(y < 0, tf.zeros_like(below), below)
 
-    def _at_most(self, y: Tensor) -> Tensor:
-        return tf.math.igammac(y + 1, self._value("mean"))
+    def _at_most(self, y: Tensor, mean: Tensor) -> Tensor:
+        return tf.math.igammac(y + 1, mean)
 
     def _mean(self) -> Tensor:
         return self._over_batch(self._value("mean"))
@@ -89,17 +90,17 @@ class NegativeBinomial2(Poisson):
         at_count = special.log_gamma_excess(y + shape) - special.log_gamma_excess(shape) + saturated
         return at_count + special.negative_binomial_log_ratio(y, self._value("mean"), shape)
 
-    def _at_most(self, y: Tensor) -> Tensor:
-        # In float32 the ratio below rounds to 1 long before the law is Poisson.
-        y, mean, shape = (
-            tf.cast(x, tf.float64) for x in (y, self._value("mean"), self._gamma_shape())
-        )
-        mixed = tf.where(
-            shape > 1e8 * (1 + mean),
-            tf.math.igammac(y + 1, mean),
+    def _at_most(self, y: Tensor, mean: Tensor) -> Tensor:
+        (shape,) = in_float64(self._gamma_shape())
+        # At a large shape the incomplete beta function loses more digits than does the
+        # expansion about the Poisson law to first order in 1 / shape.
+        point = tf.exp(special.saturated_poisson(y) + special.poisson_log_ratio(y, mean))
+        near_poisson = super()._at_most(y, mean) + point * mean * (mean - y) / (2 * shape)
+        return tf.where(
+            shape > tf.maximum(1e3 * mean, 1e7),
+            tf.clip_by_value(near_poisson, 0, 1),
             tfp.math.betainc(shape, y + 1, shape / (shape + mean)),
         )
-        return tf.cast(mixed, self.dtype)
 
     def _variance(self) -> Tensor:
         mean = self._mean()

@@ -22,6 +22,10 @@ class Unprepared:
     def broadcast(self, shape: Tensor) -> Any:
         return tfd.BatchBroadcast(self.distribution, to_shape=shape)
 
+    def sliced(self, shape: Tensor, slices: Any) -> Any:
+        # A `BatchBroadcast` cannot be sliced.
+        return self.distribution._broadcast_parameters_with_batch_shape(shape)[slices]
+
 
 def as_response(distribution: Any) -> Any:
     """The distribution itself if it can prepare a response, or else a wrapper that can."""
