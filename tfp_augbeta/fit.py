@@ -36,7 +36,7 @@ class Fit:
     def _convergence(self) -> pd.DataFrame | None:
         if self.method != "nuts":
             return None
-        return summary.convergence(self._posterior, set(constants(self.model.specification)))
+        return summary.convergence(self._posterior.values, set(constants(self.model.specification)))
 
     @cached_property
     def diagnostics(self) -> Diagnostics:

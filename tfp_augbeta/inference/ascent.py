@@ -38,7 +38,7 @@ class SiteFitter:
         if self._weights is not None:
             rows = rows._replace(weights=rate * rows.weights + (1 - rate) * self._weights)
         self._weights = rows.weights
-        sites, distance = fit_sites(self.bound.problem, theta, rows, rate)
+        sites, distance = fit_sites(self.bound.problem, theta, rows, rate, 1.5 if trust else np.inf)
         self.use(sites)
         return distance
 
@@ -52,26 +52,47 @@ class Peak:
 
 
 def ascend(fitter: SiteFitter, theta: np.ndarray) -> Peak:
-    """Quasi-Newton steps, each short enough that no predictor moves by much more than 1."""
-    bound = fitter.bound
-    units = bound.problem.unit_steps()
-    to_units = np.linalg.inv(units)
-    scale = units / np.sqrt(len(bound.problem.dataset))
+    """Quasi-Newton steps, each short enough that no predictor moves by much more than 1.
+
+    The effects' covariance waits until the rest is roughly right. Otherwise it swells to make up
+    for a precision that is still too low, and subjects with outliers settle in the wrong modes.
+    """
+    problem = fitter.bound.problem
+    units = problem.unit_steps()
+    to_units, scale = np.linalg.inv(units), units / np.sqrt(len(problem.dataset))
     for _ in range(12):
-        if fitter.refit(theta, trust=0) < 1:
+        if fitter.refit(theta, trust=0) < 0.5:
             break
-    stale = True
+    nodes = problem.structure.nodes
+    rest = np.array([node.kind in ("b", "natural") for node in nodes for _ in node.free])
+    if rest.any() and not rest.all():
+        rough = _climb(fitter, Peak(theta, scale[:, rest]), to_units, roughly=True)
+        theta, scale[:, rest] = rough.theta, rough.scale
+    return _climb(fitter, Peak(theta, scale), to_units, roughly=False)
+
+
+def _climb(fitter: SiteFitter, start: Peak, to_units: np.ndarray, roughly: bool) -> Peak:
+    """Move within the span of the starting scale."""
+    bound, theta, scale = fitter.bound, start.theta, start.scale
+    stale, heights = True, []
     for number in range(_MOST_ROUNDS):
-        distance = fitter.refit(theta, trust=0 if number < 2 else TRUST)
+        # Sites that lag behind the population lose sight of their subjects' modes.
+        for _ in range(4):
+            if (distance := fitter.refit(theta, TRUST)) < 0.5:
+                break
         value = bound.at(theta)
         if not value.finite:
-            if number < _MOST_ROUNDS - 1 and fitter.sites.factors:
+            if number < 8 and fitter.sites.factors:
                 continue
             raise FitError("The log density is not finite near the starting values.")
         if stale or number % 4 == 0:
             scale = _rescaled(bound, theta, value, scale, to_units)
-        decrement = float(np.linalg.norm(scale.T @ value.gradient))
-        if number > 2 and decrement < 0.5 and distance < 0.15:
+        slope = scale.T @ value.gradient
+        heights.append(value.height)
+        arrived = np.linalg.norm(slope) < 0.7 and distance < 0.25
+        near = roughly and np.abs(to_units @ scale @ slope).max() < 0.2
+        stalled = len(heights) > 8 and max(heights[-5:]) < max(heights[:-5]) + 0.5
+        if (number and (arrived or near)) or stalled:
             break
         theta, scale, stale = _steps(bound, theta, value, scale, to_units)
     return Peak(theta, scale)
@@ -85,7 +106,7 @@ def _rescaled(
     nearby = bound.at_each(theta + (scale * lengths).T)
     slopes = [
         (value.gradient - v.gradient) @ scale / h if v.finite else 100 * e
-        for v, h, e in zip(nearby, lengths, np.eye(len(theta)), strict=True)
+        for v, h, e in zip(nearby, lengths, np.eye(len(lengths)), strict=True)
     ]
     spectrum, axes = np.linalg.eigh((np.array(slopes) + np.transpose(slopes)) / 2)
     return scale @ axes / np.sqrt(np.maximum(np.abs(spectrum), 0.02))

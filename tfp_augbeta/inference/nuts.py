@@ -1,4 +1,4 @@
-"""Warm the chains up, draw, and keep what the fit needs."""
+"""Warm the chains up, then draw for as long as the posterior needs and a budget allows."""
 
 from collections.abc import Callable
 from functools import cache
@@ -6,65 +6,93 @@ from functools import cache
 import numpy as np
 
 from tfp_augbeta.inference.chains import Chains, Pace
-from tfp_augbeta.inference.kernel import RUN
+from tfp_augbeta.inference.draws import Draws
+from tfp_augbeta.inference.kernel import MOST_DEPTH, RUN
 from tfp_augbeta.inference.progress import Report
-from tfp_augbeta.inference.settings import EFFECT_BUDGET, Settings
-from tfp_augbeta.inference.target import effects_at
-from tfp_augbeta.inference.warmup import warm_up
+from tfp_augbeta.inference.settings import Settings
+from tfp_augbeta.inference.target import Geometry, effects_at
+from tfp_augbeta.inference.warmup import pace_for, warm_up
+from tfp_augbeta.posterior.diagnostics import MOST_R_HAT
 from tfp_augbeta.posterior.record import Posterior
+from tfp_augbeta.posterior.summary import convergence
+from tfp_augbeta.spec.labelled import constants
 
-Check = Callable[[np.ndarray, np.ndarray], None]
+Check = Callable[[Geometry, np.ndarray, np.ndarray], None]
 
-
-class _Draws:
-    """The population's coordinates and the statistics of every draw; whole positions of some."""
-
-    def __init__(self, chains: Chains, settings: Settings):
-        problem = chains.problem
-        self.every = -(-settings.chains * settings.draws * problem.dimension // EFFECT_BUDGET)
-        self.count, self._size = 0, problem.structure.size
-        self._parts: list[tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]] = []
-
-    def extend(self, chains: Chains, pace: Pace, count: int) -> None:
-        positions, statistics = chains.advance(count, pace)
-        kept = positions[:, -self.count % self.every :: self.every].astype("float32")
-        self._parts.append((positions[..., : self._size].astype(float), kept, statistics))
-        self.count += count
-
-    def joined(self, part: int) -> np.ndarray:
-        return np.concatenate([parts[part] for parts in self._parts], axis=1)
-
-    def statistics(self) -> dict[str, np.ndarray]:
-        rows = [parts[2] for parts in self._parts]
-        found = {name: np.concatenate([row[name] for row in rows], axis=1) for name in rows[0]}
-        kinds = {"n_steps": int, "diverging": bool, "reached_max_treedepth": bool}
-        return {name: values.astype(kinds.get(name, float)) for name, values in found.items()}
+_MOST_RESTARTS = 3
+_MOST_THIN = 8
+# For one chain, in leapfrogs times their work: about half of start-up, and about half a minute.
+_CHEAP, _AFFORDABLE = 1e9, 1.5e10
+_LEAPFROG_OVERHEAD = 10_000
 
 
 def sample(chains: Chains, settings: Settings, check: Check, report: Report) -> Posterior:
     """Run NUTS. `check` sees some warm-up positions and their log densities before the draws."""
     problem = chains.problem
-    pace, ends, length = warm_up(chains, settings.warmup, report)
-    positions = np.concatenate([end.positions[:, 0] for end in ends])[-12:]
-    check(positions, np.concatenate([end.statistics["lp"][:, 0] for end in ends])[-12:])
-    # Short runs on large data keep the progress live and Ctrl-C prompt.
-    run = int(np.clip(2e7 / (problem.work * pace.stride), 1, RUN))
-    draws, problems = _Draws(chains, settings), []
+    pace, warmup = warm_up(chains, settings.warmup, report)
+    check(chains.geometry, *chains.recent())
+    draws, restarts, problems = Draws(problem, settings), 0, []
     try:
-        while draws.count < settings.draws:
-            report("Sampling", draws.count, settings.draws)
-            draws.extend(chains, pace, min(run, settings.draws - draws.count))
+        while len(draws) < settings.draws or _wants_more(chains, draws, settings):
+            if len(draws) == settings.draws:
+                draws.halve()
+            stage = "Sampling" + " with a shorter step" * bool(restarts)
+            report(
+                stage + f", keeping 1 in {draws.thin}" * (draws.thin > 1),
+                len(draws),
+                settings.draws,
+            )
+            count = min(_run_length(chains, pace), settings.draws * draws.thin - draws.transitions)
+            stretch = chains.advance(count, pace)
+            draws.extend(stretch)
+            diverged = stretch.statistics["diverging"].any()
+            if (
+                diverged
+                and settings.warmup is None
+                and restarts < _MOST_RESTARTS
+                and pace.depth == MOST_DEPTH
+            ):
+                # The step was too long for some region, so all of this was still warm-up.
+                warmup, restarts = warmup + draws.transitions, restarts + 1
+                pace, draws = pace_for(0.6 * pace.step, problem.dimension), Draws(problem, settings)
     except KeyboardInterrupt:
-        if draws.count < 4:
+        if len(draws) < 4:
             raise
         problems.append(
-            f"Sampling was interrupted after {draws.count:,} of {settings.draws:,} draws a chain. "
+            f"Sampling was interrupted after {len(draws):,} of {settings.draws:,} draws a chain. "
             "Those draws are kept; fit again for the rest."
         )
-    geometry, kept = chains.geometry, draws.joined(1)
-    values = problem.labelled(geometry.surrogate.push(draws.joined(0))[0])
-    effects = cache(lambda: effects_at(problem, geometry, kept))
-    details = {"warmup": length, "step_size": pace.step, "stride": pace.stride}
+    geometry, kept = chains.geometry, draws.positions()
+    details = {"warmup": warmup, "thin": draws.thin, "jumps": chains.jumping}
     return Posterior(
-        "nuts", values, effects, draws.every, draws.statistics(), details, tuple(problems)
+        "nuts",
+        _labelled(chains, draws),
+        cache(lambda: effects_at(problem, geometry, kept)),
+        draws.effect_step,
+        draws.statistics(),
+        details | {"step_size": pace.step, "stride": pace.stride},
+        tuple(problems),
     )
+
+
+def _run_length(chains: Chains, pace: Pace) -> int:
+    """Short runs keep the progress live and Ctrl-C prompt on large data."""
+    return int(np.clip(2e7 / (chains.problem.work * pace.stride), 1, 4 if chains.jumping else RUN))
+
+
+def _labelled(chains: Chains, draws: Draws) -> dict[str, np.ndarray]:
+    return chains.problem.labelled(chains.geometry.surrogate.push(draws.population())[0])
+
+
+def _wants_more(chains: Chains, draws: Draws, settings: Settings) -> bool:
+    """Whether to run as long again: to converge, or when a large gain costs next to nothing."""
+    problem = chains.problem
+    cost = draws.statistics()["n_steps"].sum(axis=1).mean() * (problem.work + _LEAPFROG_OVERHEAD)
+    if settings.thin or draws.thin == _MOST_THIN or cost > _AFFORDABLE or settings.draws < 250:
+        return False
+    table = convergence(_labelled(chains, draws), set(constants(problem.specification)))
+    share = table[["ess_bulk", "ess_tail"]].min() / (settings.chains * settings.draws)
+    if share.min() < 0.01 * draws.thin:
+        return False  # Chains this far from agreeing need another remedy.
+    unconverged = share.min() < 0.2 or table["r_hat"].max() > MOST_R_HAT
+    return bool(unconverged or (cost < _CHEAP and share["ess_bulk"] < 0.6))

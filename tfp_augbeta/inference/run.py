@@ -16,6 +16,7 @@ from tfp_augbeta.inference.problem import Problem
 from tfp_augbeta.inference.progress import Report
 from tfp_augbeta.inference.settings import Settings
 from tfp_augbeta.inference.sites import first_sites
+from tfp_augbeta.inference.target import Geometry
 from tfp_augbeta.inference.variational import fit_variational
 from tfp_augbeta.joint.layout import Capacity
 from tfp_augbeta.posterior.record import Posterior
@@ -79,14 +80,14 @@ def _attempt(problem: Problem, settings: Settings, dtype: str, report: Report) -
         arrays, geometry = width.levelled(problem, fit.surrogate, fit.sites)
         require(dtype == "float64" or width.holds_at_surrogate(problem, arrays, geometry, random))
 
-    def check(positions: np.ndarray, densities: np.ndarray) -> None:
+    def check(geometry: Geometry, positions: np.ndarray, densities: np.ndarray) -> None:
         require(
             dtype == "float64"
             or width.holds_at_draws(problem, arrays, geometry, positions, densities)
         )
 
     if kernel:
-        chains = Chains(problem, kernel.result(), dtype, arrays, geometry, randoms)
+        chains = Chains(fit.bound, kernel.result(), arrays, geometry, randoms)
         posterior = sample(chains, settings, check, report)
     else:
         posterior = report_variational(fit, geometry, settings, random)

@@ -14,12 +14,13 @@ _MOST_KEPT = 250_000_000
 
 @dataclass(frozen=True)
 class Settings:
-    """None for `warmup`, `device` or `dtype` leaves the choice to the fit."""
+    """None for `warmup`, `thin`, `device` or `dtype` leaves the choice to the fit."""
 
     method: str
     chains: int
     draws: int
     warmup: int | None
+    thin: int | None
     seed: int
     device: str | None
     dtype: str | None
@@ -56,6 +57,7 @@ def check_settings(
     seed: Any,
     device: Any,
     dtype: Any,
+    thin: Any = None,
 ) -> Settings:
     """Fill in the defaults. `labels` is the number of parameters that each draw holds."""
     sampling = _one_of("method", method, ("nuts", "advi")) == "nuts"
@@ -72,6 +74,7 @@ def check_settings(
         chains,
         draws,
         None if warmup is None else _whole("warmup", warmup, 10),
+        None if thin is None else _whole("thin", thin, 1),
         check_seed(seed),
         None if device in (None, "auto") else _one_of("device", device, ("cpu", "gpu")),
         None if width in (None, "auto") else _one_of("dtype", width, ("float32", "float64")),

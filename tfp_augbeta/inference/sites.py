@@ -47,9 +47,12 @@ def _loadings(problem: Problem, factor: int) -> list[np.ndarray]:
 
 
 def fit_sites(
-    problem: Problem, theta: np.ndarray, rows: Linearisation, rate: float
+    problem: Problem, theta: np.ndarray, rows: Linearisation, rate: float, longest: float
 ) -> tuple[Sites, float]:
-    """The sites after a damped Newton step of the effects, and that step's typical size in sds."""
+    """The sites after a damped Newton step of the effects, and that step's typical size in sds.
+
+    No level moves by more than `longest` sds.
+    """
     structure, layout = problem.structure, problem.layout
     precisions = problem.effect_precisions(theta)
     loadings = [_loadings(problem, index) for index in range(len(precisions))]
@@ -88,7 +91,7 @@ def fit_sites(
         for s, b in zip(solutions, system.blocks, strict=True)
     ]
     for index, (solution, centre) in enumerate(zip(solutions, rows.centres, strict=True)):
-        step = rate * solution[..., 0]
+        step = solution[..., 0] * np.minimum(rate, longest / np.sqrt(moves[index] + 1e-12))[:, None]
         solution[..., 0] = (
             centre.T + step / np.maximum(_reach(problem, index, loadings[index], step), 1)[:, None]
         )
@@ -101,7 +104,9 @@ def fit_sites(
         )
         for index, terms in enumerate(system.linear_terms(solutions))
     )
-    return Sites(problem.features(theta), factors), float(np.sqrt(max(map(np.mean, moves))))
+    return Sites(problem.features(theta), factors), float(
+        np.sqrt(max(np.minimum(m, 25).mean() for m in moves))
+    )
 
 
 def _reach(

@@ -39,6 +39,12 @@ class Surrogate(NamedTuple):
         log_det = np.log(slopes).sum(axis=-1) + np.log(np.diag(self.scale)).sum()
         return self.mean + parts @ self.scale.T, log_det
 
+    def pull(self, theta: np.ndarray) -> np.ndarray:
+        """The x that `push` takes to this one theta."""
+        part = np.linalg.solve(self.scale, theta - self.mean) + self.skew * _MEAN_BEND
+        room = 1 - self.skew**2
+        return (part - self.skew * np.sqrt(part**2 + _KNEE * room)) / room
+
     def improved(
         self, x: np.ndarray, gradients: np.ndarray, rate: float
     ) -> tuple["Surrogate", np.ndarray]:
@@ -52,8 +58,8 @@ class Surrogate(NamedTuple):
         residuals = gradients @ self.scale + (x + log_slope_gradient) / slopes
         cross = np.tril(residuals.T @ parts) / len(x)
         spectrum, axes = np.linalg.eigh(cross + np.tril(cross, -1).T)
-        # Precision may rise freely, but at most halves: flat directions must not run away.
-        precision = np.maximum(1 - rate * spectrum, 0.5)
+        # Neither a flat direction nor a rough gradient may change the scale much in a step.
+        precision = np.clip(1 - rate * spectrum, 0.5, 3)
         covariance = (axes / precision) @ axes.T
         shift = covariance @ residuals.mean(axis=0)
         turn = (residuals * _bend(x)[0]).mean(axis=0) / _SKEW_INFORMATION * np.diag(covariance)

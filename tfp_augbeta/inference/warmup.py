@@ -1,25 +1,32 @@
 """Tune the chains' pace. The variational fit has already given them their metric."""
 
-from math import ceil
+from collections.abc import Callable
+from functools import partial
+from math import ceil, prod
 from statistics import NormalDist
 
 import numpy as np
 
-from tfp_augbeta.inference.chains import Chains, Pace, Stretch
+from tfp_augbeta.inference.chains import Chains, Pace
 from tfp_augbeta.inference.progress import Report
+from tfp_augbeta.inference.surrogate import Surrogate, skewed
 
 _ROUND = 10
-_LENGTH = 100
+_FAR = 4.5  # In the site's sds: a subject that stays out there has a second mode.
+_WINDOWS = (80, 120, 200, 200)
 
 
-def pace_for(step: float) -> Pace:
+def pace_for(step: float, dimension: int) -> Pace:
     """Space a tree's nodes about 0.68 apart, with a step no longer than this one.
 
     A standard normal turns back at pi, so seven nodes then end a tree at about 1.5 pi: well clear
     of 2 pi, where TFP's check misses the U-turn, and where successive draws are anticorrelated.
     The kernel's bookkeeping is paid for each node and not for each step.
     """
-    stride = min(ceil(0.62 / step), 16)
+    if step < 0.1 * dimension**-0.25:
+        # A step this short has collapsed. Long trees would only delay the report of it.
+        return Pace(step, 4, depth=6)
+    stride = ceil(0.62 / step)
     return Pace(min(step, 0.72 / stride), stride)
 
 
@@ -28,28 +35,73 @@ def _energy_error(acceptance: float) -> float:
     return -NormalDist().inv_cdf(min(max(acceptance, 1e-3), 0.999) / 2)
 
 
-def warm_up(chains: Chains, length: int | None, report: Report) -> tuple[Pace, list[Stretch], int]:
-    """The pace to sample at, the last transitions of the later rounds, and the warm-up's length."""
-    problem, length = chains.problem, length or _LENGTH
+def warm_up(chains: Chains, length: int | None, report: Report) -> tuple[Pace, int]:
+    """The pace to sample at, and the warm-up's length.
+
+    Mostly one window is enough. If its draws show that the variational fit missed the posterior,
+    they correct the metric and a longer window follows.
+    """
+    windows = _WINDOWS if length is None else _split(length)
+    step, done, farthest = min(0.4, 0.7 * chains.problem.dimension**-0.25), 0, 0.0
+    for number, window in enumerate(windows):
+        chains.jumping = True
+        step, x, far = _tune(
+            chains, window, step, partial(report, "Warming up" + " further" * bool(number))
+        )
+        farthest = max(farthest, far)
+        done += window
+        if number < len(windows) - 1:
+            if _missed(x):
+                chains.reshape(_corrected(chains.geometry.surrogate, x))
+            elif length is None:
+                break
+    chains.jumping = farthest > _FAR
+    return pace_for(step, chains.problem.dimension), done
+
+
+def _split(length: int) -> tuple[int, ...]:
+    return (length,) if length < 200 else (length // 3, length - length // 3)
+
+
+def _tune(
+    chains: Chains, length: int, step: float, report: Callable[[int, int], None]
+) -> tuple[float, np.ndarray, float]:
+    """The step; the population's later draws; and how far out a subject stayed for a whole round."""
+    problem = chains.problem
     # Where a gradient costs little beside start-up, shorter steps are free insurance.
-    target = _energy_error(float(np.interp(problem.work, [5_000, 40_000], [0.93, 0.8])))
+    target = _energy_error(float(np.interp(problem.work, [3_000, 20_000], [0.93, 0.8])))
     rounds = np.diff(np.linspace(0, length, max(length // _ROUND, 5) + 1).round()).astype(int)
-    step, ceiling = min(0.4, 0.7 * problem.dimension**-0.25), 0.72
-    estimates, ends = [], []
+    subjects = problem.dimension - (prod(problem.noise_shapes[-1]) if problem.noise_shapes else 0)
+    estimates, draws, ceiling, farthest = [], [], 0.72, 0.0
     for number, count in enumerate(rounds):
-        report("Warming up", rounds[:number].sum(), length)
-        pace = pace_for(step)
-        stretch = chains.advance(count, pace)
-        acceptance = stretch.statistics["acceptance_rate"].mean()
-        estimates.append(pace.step * np.clip((target / _energy_error(acceptance)) ** 0.5, 0.4, 1.6))
+        report(int(rounds[:number].sum()), length)
+        pace = pace_for(step, problem.dimension)
+        positions, statistics = chains.advance(count, pace)
+        change = (target / _energy_error(statistics["acceptance_rate"].mean())) ** 0.5
+        estimates.append(pace.step * np.clip(change, 0.4, 1.6))
         step = float(np.exp(np.mean(np.log(estimates[len(estimates) // 2 :]))))
         if number >= 2:
-            ends.append(
-                Stretch(
-                    stretch.positions[:, -1:], {k: v[:, -1:] for k, v in stretch.statistics.items()}
-                )
-            )
-            if stretch.statistics["diverging"].any():
+            draws.append(positions[..., : problem.structure.size].astype(float))
+            farthest = max(farthest, np.abs(positions[..., subjects:].mean(axis=1)).max(initial=0))
+            if statistics["diverging"].any():
                 ceiling = max(0.7 * pace.step, 0.15 * step)
         step = min(step, ceiling)
-    return pace_for(step), ends, length
+    x = np.concatenate(draws, axis=1).reshape(-1, problem.structure.size)
+    return step, x, float(farthest)
+
+
+def _missed(x: np.ndarray) -> bool:
+    squares = np.square(x).mean(axis=0)
+    return bool(squares.max() > 3 or squares.min() < 0.2)
+
+
+def _corrected(surrogate: Surrogate, x: np.ndarray) -> Surrogate:
+    """Match the draws' mean and covariance, with correlations shrunk as far as the draws are few."""
+    parts = skewed(x, surrogate.skew)[0]
+    covariance = np.atleast_2d(np.cov(parts.T))
+    belief = len(x) / (len(x) + 20 * x.shape[1])
+    covariance = belief * covariance + np.diag((1 - belief) * np.diag(covariance) + 0.01)
+    root = np.linalg.cholesky(covariance)
+    return surrogate._replace(
+        mean=surrogate.mean + surrogate.scale @ parts.mean(axis=0), scale=surrogate.scale @ root
+    )

@@ -27,12 +27,12 @@ def estimates(posterior: Posterior, level: float) -> pd.DataFrame:
     return pd.DataFrame(columns | {"lower": lower, "upper": upper}, index)
 
 
-def convergence(posterior: Posterior, constants: set[str]) -> pd.DataFrame:
+def convergence(values: dict[str, np.ndarray], constants: set[str]) -> pd.DataFrame:
     """Bulk and tail ESS and rank-normalised split R-hat, for the labels that are free to move."""
     from arviz_stats.base import array_stats
 
-    labels = [label for label in posterior.values if label not in constants]
-    draws = np.stack([posterior.values[label] for label in labels])
+    labels = [label for label in values if label not in constants]
+    draws = np.stack([values[label] for label in labels])
     # ArviZ has no R-hat for one chain, but its two halves give one.
     half = draws.shape[2] // 2
     several = draws if draws.shape[1] > 1 else draws[:, :, : 2 * half].reshape(len(labels), 2, half)
