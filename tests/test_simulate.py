@@ -160,6 +160,12 @@ def test_the_default_bijector_gives_finite_gradients():
     assert_allclose(labelled[["precision", "alpha"]], [[np.exp(-0.7), special.expit(-0.7)]] * 2)
 
 
+@pytest.mark.parametrize("values", [5, {}, {"b_mean": np.zeros(1)}])
+def test_unpack_refuses_values_of_another_shape(values):
+    with pytest.raises(ab.InputError, match="node 'b_mean' whose last axis has length 2"):
+        small().unpack(values)
+
+
 def test_the_lkj_prior_in_three_dimensions():
     model = small("y ~ (1 | s | id)", precision="~ (1 | s | id)", one="~ (1 | s | id)")
     correlations = model.unpack(model.joint.sample((2, 4000), seed=SEED)).filter(like="cor_")

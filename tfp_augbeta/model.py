@@ -19,7 +19,7 @@ from tfp_augbeta.spec.build import specify
 from tfp_augbeta.spec.columns import as_frame
 from tfp_augbeta.spec.dataset import Selection, read_dataset, select_rows
 from tfp_augbeta.spec.describe import describe, prior_table
-from tfp_augbeta.spec.labelled import from_labels, to_labels
+from tfp_augbeta.spec.labelled import free_nodes, from_labels, to_labels
 from tfp_augbeta.spec.records import Specification
 
 if TYPE_CHECKING:
@@ -189,14 +189,9 @@ class Model:
 
     def unpack(self, values: Any) -> pd.DataFrame:
         """Values of `joint` or `pinned` as a column for each label, with a row for each draw."""
-        if not isinstance(values, Mapping) and not hasattr(values, "_asdict"):
+        if isinstance(values, list | tuple) and not hasattr(values, "_asdict"):
             values = dict(zip(self.joint.dtype._fields, values, strict=False))
-        given = values if isinstance(values, Mapping) else values._asdict()
-        names = [node.name for node in self.specification.nodes if node.free]
-        for name in names:
-            if name not in given:
-                raise InputError(f"These values have no node '{name}'. {choices(name, given)}")
-        labelled = to_labels(self.specification, {name: np.asarray(given[name]) for name in names})
+        labelled = to_labels(self.specification, free_nodes(self.specification, values))
         return pd.DataFrame({label: draws.ravel() for label, draws in labelled.items()})
 
     @cached_property

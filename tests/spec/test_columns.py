@@ -93,6 +93,7 @@ DAYS = pd.Series(pd.date_range("2024-01-01", periods=30))
     ("data", "message"),
     [
         (DATA.assign(x=DAYS), "dates or durations"),
+        (DATA.assign(x=DAYS.dt.to_period("D")), "dates or durations"),
         (DATA.assign(x=DAYS.dt.date), "dates or durations"),
         (DATA.assign(x=DAYS.dt.strftime("%d/%m/%Y")), "dates or durations"),
         (DATA.assign(x=DATA.x.astype(str)), "stored as text"),
@@ -167,6 +168,26 @@ def test_bad_other_rows_leave_the_model_unharmed(changes, message):
     with pytest.raises(ab.InputError, match=message):
         first.with_data(DATA.assign(**changes))
     assert_same(first.with_data(DATA), first)
+
+
+@pytest.mark.parametrize(
+    ("term", "changes", "message"),
+    [
+        ("C(flag)", {"flag": DATA.flag * 1}, "has the level 1, 0"),
+        ("C(t)", {"t": DATA.t.astype(str)}, "has the level '0'"),
+        ("bs(x, df=4)", {"x": DATA.x * 2}, "outside the spline's outer knots"),
+    ],
+)
+def test_other_rows_that_a_term_cannot_code(term, changes, message):
+    with pytest.raises(ab.InputError, match=message):
+        model(DATA, f"y ~ {term}").with_data(DATA.assign(**changes))
+
+
+def test_names_that_code_would_confuse():
+    data = DATA.rename(columns={"x": "a.b", "t": "a b"})
+    assert len(model(data, "y ~ a.b + scale(`a b`)").labels) == 4
+    with pytest.raises(ab.InputError, match="differ only in punctuation"):
+        model(data, "y ~ scale(a.b) + scale(`a b`)")
 
 
 @quick

@@ -40,6 +40,7 @@ def model(formula, **options):
         ("(1 | id)", "Intercept"),
         ("(x + t)^2 - t", "Intercept; x; x:t"),
         ("arm/x", "Intercept; arm[T.b]; arm[a]:x; arm[b]:x"),
+        ("ifelse(t > 1, 'b', 'a')", "Intercept; ifelse(t > 1, 'b', 'a')[T.b]"),
         ("as.factor(t > 1)", "Intercept; factor(t > 1)[T.True]"),
         ("factor(arm, levels=c('b', 'a'))", "Intercept; factor(arm, levels=c('b', 'a'))[T.a]"),
         ("base.rate +\n `w (kg)` + class", "Intercept; base.rate; w (kg); class"),

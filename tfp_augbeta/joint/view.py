@@ -36,7 +36,8 @@ class PlainView:
         """TFP takes a node's name from its `parameters`, and else calls it var0, var1, ..."""
         structure, value = self._structure, None
         nodes = coroutine(structure, self._arrays)
-        for name in (*(part.name for part in (*structure.nodes, *structure.factors)), "y"):
+        names = [node.name for node in structure.nodes] + [f.name for f in structure.factors]
+        for name in (*names, "y"):
             node = nodes.send(value)
             (node.distribution if isinstance(node, Root) else node)._parameters["name"] = name
             value = yield node

@@ -42,6 +42,8 @@ def select(data: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
 def _plain(column: pd.Series) -> pd.Series:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.cat.remove_categories(_blanks(column.cat.categories))
+    if isinstance(column.dtype, pd.PeriodDtype):
+        return column.dt.to_timestamp()
     if column.dtype.kind == "f":
         return _decimal(column)
     if column.dtype.kind in "iubMm":

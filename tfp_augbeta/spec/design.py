@@ -14,6 +14,7 @@ from tfp_augbeta.spec.expressions import (
     FACTOR_CALLS,
     FUNCTIONS,
     check_code,
+    check_names,
     evaluate,
     evaluating,
     widened,
@@ -57,6 +58,7 @@ def freeze(terms: str, rows: pd.DataFrame, owner: str) -> Design:
     with evaluating(terms):
         encoding = ModelSpec(formula=terms, na_action="ignore", output="numpy")
     _check_types(encoding, rows)
+    check_names(_factors(encoding, "python"), rows)
     for code in _factors(encoding, "python"):
         check_code(code, rows)
     _check_width(encoding, rows, owner)
@@ -181,7 +183,7 @@ def _not_numbers(column: pd.Series) -> str:
         return f"has the type {column.dtype}"
     stray = _strays(column)
     if not stray.any():
-        return "is stored as text"
+        return "is stored as text, as happens under a row of units or totals"
     return f"is not a plain number in {rows_phrase(column, stray)}"
 
 
@@ -223,7 +225,9 @@ def _check_levels(encoding: Any, rows: pd.DataFrame) -> None:
     """formulaic would code an unknown level as the reference level."""
     for factor, levels in _levels(encoding).items():
         values = pd.Series(evaluate(factor, rows, copy.deepcopy(encoding.transform_state)))
-        unknown = values[~values.isin(levels)].unique().tolist()
+        # Matched as formulaic will match them: `isin` would take 1 for True.
+        distinct = pd.Index(values.unique().tolist())
+        unknown = distinct[pd.Index(levels).get_indexer(distinct) < 0].tolist()
         if unknown:
             raise InputError(
                 f"'{factor}' has the level {some(map(repr, unknown))}, which the model does not "

@@ -16,6 +16,11 @@ from tfp_augbeta.errors import InputError, choices
 from tfp_augbeta.spec.columns import rows_phrase
 from tfp_augbeta.spec.formula import unquoted, variables
 
+
+def _ifelse(condition: Any, yes: Any, no: Any) -> pd.Series:
+    return pd.Series(np.where(condition, yes, no), getattr(condition, "index", None))
+
+
 FUNCTIONS: dict[str, Any] = {
     "factor": TRANSFORMS["C"],
     "sqrt": np.sqrt,
@@ -23,7 +28,7 @@ FUNCTIONS: dict[str, Any] = {
     "log1p": np.log1p,
     "sin": np.sin,
     "cos": np.cos,
-    "ifelse": np.where,
+    "ifelse": _ifelse,
     "c": lambda *values: list(values),
     "TRUE": True,
     "FALSE": False,
@@ -57,6 +62,11 @@ def _explained(error: Exception) -> str:
     if unknown := re.search(r"name '(\w+)' is not defined", cause):
         advice = _R_HABITS.get(unknown[1]) or choices(unknown[1], _OFFERED)
         return f"there is no function '{unknown[1]}'. {advice}"
+    if "extend beyond" in cause:
+        return (
+            "some values lie outside the spline's outer knots. "
+            "Drop those rows, or widen the spline with lower_bound= and upper_bound=."
+        )
     if "'Series' object is not callable" in cause:
         return "a column in the model has the name of this function. Rename the column."
     if re.search(r"truth value of a Series|for [|&]:|'[r_]*(and|or)_'|bitwise_", cause):
@@ -84,6 +94,18 @@ def widened(rows: pd.DataFrame, expressions: Iterable[str]) -> pd.DataFrame:
     levels = {name for code in factors for name in variables(code, rows.columns)}
     integers = [name for name, kind in rows.dtypes.items() if kind.kind in "iu"]
     return rows.astype({name: float for name in integers if name not in levels})
+
+
+def check_names(expressions: Iterable[str], rows: pd.DataFrame) -> None:
+    """formulaic respells `a b` and `a.b` alike, and would give them one centre or set of knots."""
+    respelled: dict[str, str] = {}
+    for name in (name for code in expressions for name in variables(code, rows.columns)):
+        other = respelled.setdefault(re.sub(r"\W", "_", name), name)
+        if other != name:
+            raise InputError(
+                f"The columns '{other}' and '{name}' differ only in punctuation, which code in a "
+                "formula cannot tell apart. Rename one."
+            )
 
 
 def check_code(expression: str, rows: pd.DataFrame) -> None:

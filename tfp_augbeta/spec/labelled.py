@@ -34,6 +34,21 @@ def to_labels(specification: Specification, nodes: Mapping[str, Any]) -> dict[st
     return {label: labelled[label] for label in specification.labels}
 
 
+def free_nodes(specification: Specification, values: Any) -> dict[str, np.ndarray]:
+    """The population nodes among a mapping or named tuple of the joint's values."""
+    given = values._asdict() if hasattr(values, "_asdict") else values
+    nodes = {}
+    for node in (node for node in specification.nodes if node.free):
+        found = isinstance(given, Mapping) and node.name in given
+        if not found or np.shape(given[node.name])[-1:] != (len(node.free),):
+            raise InputError(
+                f"These values need a node '{node.name}' whose last axis has length "
+                f"{len(node.free)}. Give them as model.joint or model.pinned draws them."
+            )
+        nodes[node.name] = np.asarray(given[node.name])
+    return nodes
+
+
 def whole_node(node: Node, nodes: Mapping[str, Any]) -> np.ndarray:
     """A node's free entries with its constants put back."""
     free = np.asarray(nodes[node.name]) if node.free else np.zeros(0)
