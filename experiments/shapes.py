@@ -68,7 +68,7 @@ def scores(
     step: float = 0,
     covariates: int = 0,
 ) -> Callable[[], pd.DataFrame]:
-    """The paper's model. `sds` are of the mean, precision and one, then of the first two's slopes."""
+    """The paper's model. `sds` are of mean, precision and one, then of the first two's slopes."""
 
     def frame() -> pd.DataFrame:
         random = np.random.default_rng(20)

@@ -66,7 +66,7 @@ class Fit:
         return to_arviz(self._posterior, model.specification, model.dataset, rows)
 
     def describe_method(self) -> str:
-        """One line on how the estimates were made."""
+        """How the estimates were made."""
         details = self._posterior.details
         chains, draws = next(iter(self._posterior.values.values())).shape
         how = (
@@ -74,7 +74,13 @@ class Fit:
             if self.method == "nuts"
             else "ADVI, an approximation"
         )
-        return f"{how} (seed {self.seed}, {details['dtype']}); posterior means and intervals."
+        lines = [f"{how} (seed {self.seed}, {details['dtype']}); posterior means and intervals."]
+        lines += [
+            f"The upper tail of '{label}' is too long for a mean, so its estimate is the median "
+            "and its sd is half the central 68% interval."
+            for label in summary.heavy_tailed(self._posterior.values)
+        ]
+        return "\n".join(lines)
 
     def __repr__(self) -> str:
         table = summary.as_text(self.summary())

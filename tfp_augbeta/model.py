@@ -122,6 +122,7 @@ class Model:
         chains: int | None = None,
         draws: int | None = None,
         warmup: int | None = None,
+        thin: int | None = None,
         seed: int | None = None,
         device: str | None = None,
         dtype: str | None = None,
@@ -136,6 +137,9 @@ class Model:
         chains, draws, warmup
             NUTS runs 4 chains of 1,000 draws, after as long a warm-up as the posterior needs.
             ADVI makes 4,000 draws. Ctrl-C during the draws keeps those made so far.
+        thin
+            NUTS keeps one transition in this many. If left out it is 1, and doubles, up to 8,
+            where the chains need to run longer. Giving `warmup` and `thin` fixes the length.
         seed
             Repeats the result on the same machine and versions.
         device
@@ -146,7 +150,7 @@ class Model:
             Whether to report on standard error; if left out, only in a terminal or a notebook.
         """
         settings = check_settings(
-            len(self.labels), method, chains, draws, warmup, seed, device, dtype
+            len(self.labels), method, chains, draws, warmup, thin, seed, device, dtype
         )
         self._require_response()
         with reporting(progress) as report:

@@ -103,8 +103,6 @@ def test_extreme_predictors_with_boundary_rows(alpha):
     points = [(y, -1.0, 0.5, mean, precision, *alpha) for y, mean, precision in grid]
     found, expected = computed(augmented, points), exact(exact_augmented, points)
     allowed = 1e-9 * np.abs(expected) + 1e-11
-    # The slope in the log precision multiplies the rounding of 1 - y by the precision.
-    allowed[:, 4] += np.exp(np.array(points)[:, 4]) * np.finfo(float).eps
     assert (np.abs(found - expected) <= allowed).all()
 
 

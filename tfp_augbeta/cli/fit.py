@@ -40,6 +40,7 @@ def fit(
     warmup: Annotated[
         int | None, Option(help="By default, as long as the posterior needs.")
     ] = None,
+    thin: Annotated[int | None, Option(help="Keep 1 in this many; by default as needed.")] = None,
     seed: Seed = None,
     device: Annotated[str | None, Option(help="cpu or gpu.")] = None,
     dtype: Annotated[
@@ -77,6 +78,7 @@ def fit(
         chains=chains,
         draws=draws,
         warmup=warmup,
+        thin=thin,
         seed=seed,
         device=device,
         dtype=dtype,

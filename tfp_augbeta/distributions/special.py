@@ -117,9 +117,17 @@ def beta_log_density(
 
     def partials() -> Sequence[Tensor | None]:
         shared = _log_minus_digamma(over_total) + slope_total()
+        logs = [log_a, log_b]
+        if a.dtype == tf.float64:
+            # Put back what the ratios lost in rounding, which a vast precision would magnify.
+            gap = y * big_b - complement * big_a
+            for k, (excess, ratio) in enumerate(
+                ((gap * over_a, ratio_a), (-gap * over_b, ratio_b))
+            ):
+                logs[k] += tf.where(tf.abs(excess) < 0.5, excess - (ratio - 1), tf.zeros_like(gap))
         return (
-            log_a + (_log_minus_digamma(over_a) + slope_a() - shared),
-            log_b + (_log_minus_digamma(over_b) + slope_b() - shared),
+            logs[0] + (_log_minus_digamma(over_a) + slope_a() - shared),
+            logs[1] + (_log_minus_digamma(over_b) + slope_b() - shared),
             (a - 1) / y,
             (b - 1) / complement,
             None,  # Its share is in the two above.

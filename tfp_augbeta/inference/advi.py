@@ -28,12 +28,19 @@ def report_variational(
         problems.append(f"The variational fit did not converge. {_REMEDY}")
     pareto_k, efficiency, moved = _importance_check(fit, random)
     if efficiency < 0.05 or (pareto_k > 0.7 and efficiency < 0.3) or moved:
+        where = f" of {some(moved)}" if moved else ""
         problems.append(
-            f"The variational fit is a poor match to the posterior{f' of {some(moved)}' * bool(moved)}: "
+            f"The variational fit is a poor match to the posterior{where}: "
             f"its importance weights have Pareto k {pareto_k:.2f} and keep {efficiency:.0%} of "
             f"the draws. {_REMEDY}"
         )
     node_error = float(np.linalg.norm(fit.surrogate.scale.T @ fit.tilt.gradient))
+    # Many subjects make a small error large in sds, and then the tilt's first order is exact.
+    if node_error > 1.5 * max(1, len(problem.dataset) / 5000) ** 0.5:
+        problems.append(
+            "The subjects' effects are too far from normal for the variational fit: more nodes "
+            f"moved it by {node_error:.1f} sds. {_REMEDY}"
+        )
     every = max(1, -(-settings.draws * problem.dimension // EFFECT_BUDGET))
     noise_seed = random.integers(2**63)
 

@@ -120,13 +120,13 @@ def _steps(
     for _ in range(4):
         slope = scale.T @ value.gradient
         step = _limited(slope, to_units @ scale)
-        for cuts in range(6):
-            trial = bound.at(theta + scale @ step)
-            if trial.finite and trial.height > value.height - 0.02:
-                break
-            step = step / 3
-        else:
-            return theta, scale, True
+        cuts = 0
+        while not (
+            (trial := bound.at(theta + scale @ step)).finite and trial.height > value.height - 0.02
+        ):
+            step, cuts = step / 3, cuts + 1
+            if cuts == 6:
+                return theta, scale, True
         change = slope - scale.T @ trial.gradient
         theta, value = theta + scale @ step, trial
         if (bend := step @ change) > 0.05 * step @ step:

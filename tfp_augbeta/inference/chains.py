@@ -29,19 +29,21 @@ class Pace(NamedTuple):
 
 
 class Stretch(NamedTuple):
-    """Consecutive transitions: `[chains, count, dimension]`, and `[chains, count]` for each name."""
+    """Transitions: `[chains, count, dimension]`, and `[chains, count]` for each statistic."""
 
     positions: np.ndarray
     statistics: dict[str, np.ndarray]
 
 
 def compile_kernel(problem: Problem, dtype: str) -> Callable[..., Any]:
-    """Trace and compile the kernel. It needs only shapes, so this can overlap the variational fit."""
+    """Trace and compile the kernel. It needs only shapes, so it overlaps the variational fit."""
     theta, nothing = problem.start(), np.zeros(problem.dimension)
     surrogate = normal_surrogate(theta, np.eye(len(theta)))
     geometry = Geometry(surrogate, first_sites(problem, theta), np.zeros(len(problem.noise_shapes)))
     example = problem.arrays, geometry, State(nothing, 0.0, nothing), 0.0
-    arguments = problem.tensors((*example, np.int32([0, 1, 1]), np.zeros(RUN, np.uint64)), dtype)
+    arguments = problem.tensors(
+        (*example, np.array([0, 1, 1], np.int32), np.zeros(RUN, np.uint64)), dtype
+    )
     kernel = problem.bind(run_chain, *arguments)
     kernel(*arguments)
     return kernel
@@ -109,7 +111,7 @@ class Chains:
         states, positions, rows = zip(*on_all_cores(lambda pair: one(*pair), pairs), strict=True)
         self._states = list(states)
         self._recent.extend(states)
-        statistics = dict(zip(STATISTICS, np.moveaxis(rows, -1, 0), strict=True))
+        statistics = dict(zip(STATISTICS, np.moveaxis(np.stack(rows), -1, 0), strict=True))
         return Stretch(np.stack(positions), statistics)
 
     def reshape(self, surrogate: Surrogate) -> None:

@@ -8,7 +8,7 @@ from tfp_augbeta.inference.settings import EFFECT_BUDGET, Settings
 
 
 class Draws:
-    """Every `thin`th transition is a draw, and every `effect_step`th draw keeps its whole position."""
+    """Every `thin`th transition is a draw, and every `effect_step`th draw keeps its effects."""
 
     def __init__(self, problem: Problem, settings: Settings):
         self.effect_step = -(-settings.chains * settings.draws * problem.dimension // EFFECT_BUDGET)

@@ -57,9 +57,8 @@ class Elimination:
                     self._couplings[e, d] = sparse.csr_array(self._couplings[e, d] - fill)
 
     def _level_sums(self, factor: int, cells: np.ndarray) -> np.ndarray:
-        return np.moveaxis(
-            [[self._layout.total(factor, part) for part in row] for row in cells], -1, 0
-        )
+        sums = np.array([[self._layout.total(factor, part) for part in row] for row in cells])
+        return np.moveaxis(sums, -1, 0)
 
     def _indices(self, one: int, other: int, height: int) -> tuple[np.ndarray, ...]:
         """The matrix's row and column for each of `[K, K', height, tiles]`."""
@@ -75,7 +74,7 @@ class Elimination:
         return sparse.csr_array((cells.ravel(), (rows.ravel(), columns.ravel())), shape=shape)
 
     def cell_couplings(self, factor: int) -> tuple[np.ndarray, ...]:
-        """The couplings to each earlier factor, with each entry shared among the cells that have it."""
+        """The couplings to each earlier factor, each entry shared among the cells that have it."""
         levels, found = self._layout.levels, []
         for earlier in range(factor):
             height = max(len(levels[factor]), len(levels[earlier]))
@@ -173,4 +172,4 @@ def _block_diagonal(blocks: np.ndarray) -> Any:
 
 def _diagonal_blocks(matrix: Any, size: int) -> np.ndarray:
     blocks = [[matrix.diagonal(j - i)[min(i, j) :: size] for j in range(size)] for i in range(size)]
-    return np.moveaxis(blocks, -1, 0)
+    return np.moveaxis(np.array(blocks), -1, 0)

@@ -19,7 +19,8 @@ from tfp_augbeta.spec.design import triangular_factor
 from tfp_augbeta.spec.labelled import dense_scale, to_labels, whole_node
 from tfp_augbeta.spec.records import Specification
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 @lru_cache(maxsize=16)

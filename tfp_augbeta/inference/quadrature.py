@@ -23,7 +23,7 @@ def spherical_rule(
 
 
 def balanced_draws(pairs: int, dimension: int, random: np.random.Generator) -> np.ndarray:
-    """`[2 * pairs, dimension]` normal draws with a mean of exactly 0 and a covariance of exactly 1."""
+    """`[2 * pairs, dimension]` normal draws whose mean is exactly 0 and covariance 1."""
     half = np.linalg.qr(random.standard_normal((pairs, dimension)))[0] * np.sqrt(pairs)
     return np.concatenate([half, -half])
 

@@ -54,10 +54,10 @@ def check_settings(
     chains: Any,
     draws: Any,
     warmup: Any,
+    thin: Any,
     seed: Any,
     device: Any,
     dtype: Any,
-    thin: Any = None,
 ) -> Settings:
     """Fill in the defaults. `labels` is the number of parameters that each draw holds."""
     sampling = _one_of("method", method, ("nuts", "advi")) == "nuts"

@@ -27,7 +27,7 @@ def skewed(x: Any, skew: Any) -> tuple[Any, Any]:
 
 
 class Surrogate(NamedTuple):
-    """`theta = mean + scale @ skewed(x, skew)` for standard normal x; `scale` is lower triangular."""
+    """`theta = mean + scale @ skewed(x, skew)` for standard normal x, and a lower triangle."""
 
     mean: Any
     scale: Any
@@ -73,5 +73,5 @@ class Surrogate(NamedTuple):
 
 def normal_surrogate(mean: np.ndarray, root: np.ndarray) -> Surrogate:
     """From any square root of a covariance."""
-    triangle = np.linalg.qr(root.T, mode="r").T
+    triangle = np.linalg.qr(root.T).R.T
     return Surrogate(mean, triangle * np.sign(np.diag(triangle)), np.zeros(len(mean)))

@@ -42,14 +42,14 @@ class Site(NamedTuple):
 
 
 class Sites(NamedTuple):
-    """All factors' sites, and the features of the population parameters that they were fitted at."""
+    """All factors' sites, and the population's features at which they were fitted."""
 
     anchor: Tensor
     factors: tuple[Site, ...]
 
 
 class Point(NamedTuple):
-    """The joint's values, and the log determinants of the population and of each factor's levels."""
+    """The joint's values, with log determinants for the population and for each level."""
 
     natural: Tensor
     population: list[Tensor]
@@ -64,7 +64,7 @@ def chart_of(structure: Structure) -> Chart:
 
 
 def coefficient_mask(structure: Structure) -> np.ndarray:
-    """A coefficient's feature is its value, in which predictors are linear; others use the chart's."""
+    """A coefficient's feature is its value, in which predictors are linear; others use theta."""
     return np.array([node.kind == "b" for node in structure.nodes for _ in node.free])
 
 

@@ -66,7 +66,7 @@ def _split(length: int) -> tuple[int, ...]:
 def _tune(
     chains: Chains, length: int, step: float, report: Callable[[int, int], None]
 ) -> tuple[float, np.ndarray, float]:
-    """The step; the population's later draws; and how far out a subject stayed for a whole round."""
+    """The step, the population's later draws, and how far out a subject stayed for a round."""
     problem = chains.problem
     # Where a gradient costs little beside start-up, shorter steps are free insurance.
     target = _energy_error(float(np.interp(problem.work, [3_000, 20_000], [0.93, 0.8])))
@@ -96,7 +96,7 @@ def _missed(x: np.ndarray) -> bool:
 
 
 def _corrected(surrogate: Surrogate, x: np.ndarray) -> Surrogate:
-    """Match the draws' mean and covariance, with correlations shrunk as far as the draws are few."""
+    """Match the draws' mean and covariance, with correlations shrunk if the draws are few."""
     parts = skewed(x, surrogate.skew)[0]
     covariance = np.atleast_2d(np.cov(parts.T))
     belief = len(x) / (len(x) + 20 * x.shape[1])

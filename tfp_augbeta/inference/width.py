@@ -40,9 +40,9 @@ def holds_at_draws(
     problem: Problem, arrays: Arrays, geometry: Geometry, positions: np.ndarray, narrow: np.ndarray
 ) -> bool:
     """Whether these float32 log densities differ from float64's by no more than a constant."""
-    tensors = problem.tensors((arrays, geometry), "float64")
+    arrays, geometry = problem.tensors((arrays, geometry), "float64")
     wide = [
-        log_density(problem.structure, *tensors, tf.constant(batch, tf.float64))
+        log_density(problem.structure, arrays, geometry, tf.constant(batch, tf.float64))
         for batch in problem.batches(positions)
     ]
     with np.errstate(invalid="ignore"):
@@ -56,12 +56,12 @@ def holds_at_surrogate(
     positions = random.standard_normal((6, problem.dimension))
     results = []
     for dtype in ("float32", "float64"):
-        parts, tensors = [], problem.tensors((arrays, geometry), dtype)
+        parts, (data, shape) = [], problem.tensors((arrays, geometry), dtype)
         for batch in problem.batches(positions):
             position = tf.constant(batch, dtype)
             with tf.GradientTape() as tape:
                 tape.watch(position)
-                value = log_density(problem.structure, *tensors, position)
+                value = log_density(problem.structure, data, shape, position)
             parts.append(np.c_[value, tape.gradient(value, position)[:, : problem.structure.size]])
         results.append(np.concatenate(parts, dtype=float))
     with np.errstate(invalid="ignore"):

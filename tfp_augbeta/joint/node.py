@@ -20,7 +20,9 @@ class NodeDistribution(Distribution):
     ):
         self._event = tf.TensorShape(event)
         self._parents, self._rank = [p for p in parents if tf.is_tensor(p)], rank
-        super().__init__(dtype, tfd.NOT_REPARAMETERIZED, False, True, parameters={}, name=name)
+        super().__init__(
+            dtype, tfd.NOT_REPARAMETERIZED, False, True, parameters={"name": name}, name=name
+        )
 
     @classmethod
     def _parameter_properties(cls, dtype: Any, num_classes: Any = None) -> dict[str, Any]:

@@ -48,7 +48,7 @@ def row_distribution(structure: Structure, predictors: Mapping[str, Tensor]) -> 
         for name, link, node in structure.predictors
         if name not in structure.masses or len(structure.masses) == 1
     }
-    values = {"resolution": structure.resolution} if structure.resolution else {}
+    values: dict[str, Any] = {"resolution": structure.resolution} if structure.resolution else {}
     for parameter in structure.family.parameters:
         values[parameter.name], complement = natural[parameter.name]
         if parameter.complement:

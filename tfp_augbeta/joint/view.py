@@ -9,12 +9,12 @@ import numpy as np
 from tfp_augbeta.distributions.base import off_the_bounds
 from tfp_augbeta.errors import InputError
 from tfp_augbeta.joint.arrays import as_tensors, lay_out
-from tfp_augbeta.joint.coroutine import Coroutine, Root, coroutine
+from tfp_augbeta.joint.coroutine import joint_distribution
 from tfp_augbeta.joint.effects import NormalEffects
 from tfp_augbeta.joint.layout import plain_layout
 from tfp_augbeta.joint.response import Response, linear_predictors, with_prepared_response
 from tfp_augbeta.joint.structure import structure_of
-from tfp_augbeta.runtime import Tensor, tf, tfd, tfp
+from tfp_augbeta.runtime import Tensor, tf, tfp
 from tfp_augbeta.spec.dataset import Dataset
 from tfp_augbeta.spec.records import Specification
 
@@ -30,17 +30,7 @@ class PlainView:
 
     @cached_property
     def joint(self) -> Any:
-        return tfd.JointDistributionCoroutine(self._named_nodes)
-
-    def _named_nodes(self) -> Coroutine:
-        """TFP takes a node's name from its `parameters`, and else calls it var0, var1, ..."""
-        structure, value = self._structure, None
-        nodes = coroutine(structure, self._arrays)
-        names = [node.name for node in structure.nodes] + [f.name for f in structure.factors]
-        for name in (*names, "y"):
-            node = nodes.send(value)
-            (node.distribution if isinstance(node, Root) else node)._parameters["name"] = name
-            value = yield node
+        return joint_distribution(self._structure, self._arrays)
 
     @cached_property
     def pinned(self) -> Any:

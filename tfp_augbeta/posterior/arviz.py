@@ -12,7 +12,7 @@ from tfp_augbeta.spec.records import Specification
 def to_arviz(
     posterior: Posterior, specification: Specification, dataset: Dataset, rows: Any
 ) -> Any:
-    """A data tree with a variable for each label's prefix, and the rest of the label as its index."""
+    """A data tree with a variable for each label's prefix, indexed by the rest of the label."""
     from arviz_base import from_dict
 
     members: dict[str, dict[str, np.ndarray]] = {}

@@ -24,8 +24,8 @@ class Diagnostics:
         One sentence or two for each, with its remedy.
     details
         `seed` and `dtype`. NUTS adds `r_hat`, `ess_bulk` and `ess_tail` (the worst of each),
-        `divergences`, `at_max_depth`, `warmup`, `step_size` and `stride`; ADVI adds `elbo`,
-        `pareto_k` and `efficiency`. Each is also an attribute.
+        `divergences`, `at_max_depth`, `warmup`, `thin`, `jumps`, `step_size` and `stride`; ADVI
+        adds `elbo`, `pareto_k`, `efficiency`, `drift` and `node_error`. Each is also an attribute.
     """
 
     problems: list[str]
@@ -90,7 +90,7 @@ def _sampler_problems(
     if details["at_max_depth"] > 0.1 * total:
         yield (
             f"{details['at_max_depth']:,} of {total:,} transitions reached the limit on tree depth, "
-            f"with a step of {details['step_size']:.2g}, so the chains move slowly, most of all in "
+            f"with a step of {details['step_size']:.2g}, so the chains move slowly, above all in "
             f"{ess.index[0]}. Fit with a longer warmup, or simplify the model."
         )
 

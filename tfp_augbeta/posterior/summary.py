@@ -16,6 +16,19 @@ def check_level(level: object) -> float:
     return float(level)
 
 
+def heavy_tailed(values: dict[str, np.ndarray]) -> dict[str, tuple[float, float]]:
+    """The median and half the central 68% interval, for labels whose mean is set by a few draws.
+
+    The shape of nearly Poisson counts is one: it has no finite posterior mean.
+    """
+    found = {}
+    for label, draws in values.items():
+        low, median, high = np.quantile(draws, [0.1587, 0.5, 0.8413])
+        if "[" not in label and high > low and draws.std() > 1.5 * (high - low):
+            found[label] = float(median), float(high - low) / 2
+    return found
+
+
 def estimates(posterior: Posterior, level: float) -> pd.DataFrame:
     """Posterior means, sds and equal-tailed intervals."""
     tail = (1 - check_level(level)) / 2
@@ -24,7 +37,10 @@ def estimates(posterior: Posterior, level: float) -> pd.DataFrame:
     moves = draws - draws[:, :1]  # Keeps a constant exact.
     columns = {"estimate": draws[:, 0] + moves.mean(axis=1), "sd": moves.std(axis=1, ddof=1)}
     index = pd.Index(posterior.values, name="label")
-    return pd.DataFrame(columns | {"lower": lower, "upper": upper}, index)
+    table = pd.DataFrame(columns | {"lower": lower, "upper": upper}, index)
+    for label, robust in heavy_tailed(posterior.values).items():
+        table.loc[label, ["estimate", "sd"]] = robust
+    return table
 
 
 def convergence(values: dict[str, np.ndarray], constants: set[str]) -> pd.DataFrame:
