@@ -145,7 +145,7 @@ def test_constant_bounded_and_tfp_priors(method):
     }
     summary = count_model(priors=priors).fit(method, seed=1).summary()
     assert summary.iloc[2, :4].tolist() == [0.6, 0, 0.6, 0.6]
-    free = count_fit().summary()
+    free = count_model(priors={"sd": "constant(0.6)"}).fit(method, seed=1).summary()
     assert ((summary.estimate - free.estimate) / free.sd).abs().iloc[:2].max() < 0.2
 
 

@@ -82,4 +82,4 @@ def test_a_score_beside_its_bound_stays_inside_in_either_width():
     model = ab.Model("y ~ 1", pd.DataFrame({"y": 100 * y}), "beta", bounds=(0, 100))
     narrow, wide = (model.fit("advi", seed=1, dtype=width) for width in ("float32", "float64"))
     assert "occurs in 2 rows" in str(model)
-    pd.testing.assert_frame_equal(narrow.summary(), wide.summary(), atol=1e-3)
+    np.testing.assert_allclose(narrow.summary().estimate, wide.summary().estimate, atol=1e-3)

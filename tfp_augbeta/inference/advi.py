@@ -9,6 +9,7 @@ from tfp_augbeta.errors import some
 from tfp_augbeta.inference.quadrature import balanced_draws, log_normal_density
 from tfp_augbeta.inference.settings import EFFECT_BUDGET, Settings
 from tfp_augbeta.inference.target import Geometry, effects_at
+from tfp_augbeta.inference.tilt import Tilted
 from tfp_augbeta.inference.variational import VariationalFit
 from tfp_augbeta.posterior.record import Posterior
 
@@ -34,12 +35,11 @@ def report_variational(
             f"its importance weights have Pareto k {pareto_k:.2f} and keep {efficiency:.0%} of "
             f"the draws. {_REMEDY}"
         )
-    node_error = float(np.linalg.norm(fit.surrogate.scale.T @ fit.tilt.gradient))
-    # Many subjects make a small error large in sds, and then the tilt's first order is exact.
-    if node_error > 1.5 * max(1, len(problem.dataset) / 5000) ** 0.5:
+    node_error = float(np.linalg.norm(fit.surrogate.scale.T @ fit.tilted.gap))
+    if node_error > 1.5 and (noise := _node_noise(fit)) > 0.5:
         problems.append(
-            "The subjects' effects are too far from normal for the variational fit: more nodes "
-            f"moved it by {node_error:.1f} sds. {_REMEDY}"
+            "The subjects' effects are too far from normal for the variational fit: another set "
+            f"of nodes moves it by {noise:.1f} sds. {_REMEDY}"
         )
     every = max(1, -(-settings.draws * problem.dimension // EFFECT_BUDGET))
     noise_seed = random.integers(2**63)
@@ -60,20 +60,28 @@ def report_variational(
     return Posterior("advi", values, effects, every, {}, details, tuple(problems))
 
 
+def _node_noise(fit: VariationalFit) -> float:
+    """How far two independent corrections of the bound disagree, in sds."""
+    first, second = (Tilted(fit.bound, fit.surrogate.mean, seed).gap for seed in (0, 1))
+    return float(np.abs(fit.surrogate.scale.T @ (first - second)).max() / np.sqrt(2))
+
+
 def _importance_check(
     fit: VariationalFit, random: np.random.Generator
 ) -> tuple[float, float, list[str]]:
     """Pareto k, the effective share of the draws, and the labels whose mean the weights move."""
     problem = fit.bound.problem
-    count = int(np.clip(8_000_000 // (problem.work * len(fit.bound.draws)), 100, 1000))
+    count = int(np.clip(6_000_000 // (problem.work * len(fit.bound.draws)), 100, 1000))
     x = random.standard_normal((count, problem.structure.size))
     thetas, log_dets = fit.surrogate.push(x)
-    heights = np.array([value.height for value in fit.bound.at_each(thetas)])
-    ratios = heights + fit.tilt.at(thetas)[0] + log_dets - log_normal_density(x)
+    heights = np.array([value.height for value in fit.tilted.at_each(thetas)])
+    ratios = heights + log_dets - log_normal_density(x)
     if not np.isfinite(ratios).all():
         return np.inf, 0.0, []
-    # `psislw` negates its input.
-    log_weights, pareto_k = array_stats.psislw(-ratios)
+    with np.errstate(all="ignore"):
+        log_weights, pareto_k = array_stats.psislw(-ratios)  # It negates its input.
+    if not np.isfinite(log_weights).all() or np.isnan(pareto_k):
+        return np.inf, 0.0, []
     weights = np.exp(log_weights)
     efficiency = float(1 / (count * weights @ weights))
     limit = max(0.5, 3 * np.linalg.norm(weights - 1 / count))

@@ -43,7 +43,7 @@ class Bound:
         least = {1: 4, 2: 3, 3: 3}.get(self._dimension, 2)
         affordable = _NODE_BUDGET // (2 * max(self._dimension, 1) * problem.work)
         self._radii = int(np.clip(affordable, least, 8))
-        self.inner, self.probabilities = self._rule(1)[0]
+        self.inner, self.probabilities = self._rule(1, random)[0]
         self.draws = self.outer_draws(1 if problem.work > 50_000 else 2)
         self._ones = problem.tensors(np.ones(self._subjects), dtype)
         theta = problem.tensors(np.zeros(problem.structure.size), dtype)
@@ -52,7 +52,7 @@ class Bound:
     def use(self, sites: Sites) -> None:
         self.sites = self.problem.tensors(sites, self.dtype)
 
-    def _rule(self, sets: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    def _rule(self, sets: int, random: np.random.Generator) -> list[tuple[np.ndarray, np.ndarray]]:
         """Sets of nodes `[nodes, K, subjects]` with their probabilities, that make up one rule."""
         if not self._dimension:
             return [(np.zeros((1, 0, self._subjects)), np.ones(1))]
@@ -60,7 +60,7 @@ class Bound:
         found = []
         for _ in range(sets // parts):
             nodes, masses = spherical_rule(
-                self._dimension, self._radii * parts, self._subjects, self._random
+                self._dimension, self._radii * parts, self._subjects, random
             )
             share = np.repeat(masses[:, None], nodes.shape[1], 1) / (nodes.shape[1] * sets // parts)
             found += [
@@ -76,12 +76,10 @@ class Bound:
         noise = (*outer, inner) if self._dimension else ()
         return self.problem.tensors(Nodes(noise, log_weights), self.dtype)
 
-    def outer_draws(self, pairs: int) -> list[Nodes]:
+    def outer_draws(self, pairs: int, random: np.random.Generator | None = None) -> list[Nodes]:
         """Opposite pairs of random signs, which are exact for a quadratic with no cross terms."""
-        shapes = self.problem.noise_shapes[:-1]
-        signs = [
-            [self._random.choice([-1.0, 1.0], shape) for shape in shapes] for _ in range(pairs)
-        ]
+        shapes, random = self.problem.noise_shapes[:-1], random or self._random
+        signs = [[random.choice([-1.0, 1.0], shape) for shape in shapes] for _ in range(pairs)]
         draws = [[side * part for part in draw] for draw in signs for side in (1, -1)]
         return [
             self._nodes(draw, self.inner, self.probabilities)
@@ -108,13 +106,15 @@ class Bound:
     def at_each(self, thetas: np.ndarray) -> list[Value]:
         return on_all_cores(lambda theta: self.at(theta)._replace(readings=()), thetas)
 
-    def refined_gradient(self, theta: np.ndarray, sets: int) -> np.ndarray:
+    def refined_gradient(
+        self, theta: np.ndarray, sets: int, random: np.random.Generator
+    ) -> np.ndarray:
         """The gradient with that many times the nodes, and with as many new outer draws."""
         shapes = self.problem.noise_shapes[:-1]
         gradients = []
-        for draw in self.outer_draws(sets // 2):
+        for draw in self.outer_draws(sets // 2, random):
             outer = draw.noise[:-1]
-            rule = [self._nodes(outer, *part) for part in self._rule(2 if shapes else sets)]
+            rule = [self._nodes(outer, *part) for part in self._rule(2 if shapes else sets, random)]
             logs = np.array(
                 on_all_cores(lambda nodes: self.read(theta, nodes).subjects.numpy(), rule), float
             )

@@ -10,40 +10,10 @@ from tfp_augbeta.inference.problem import on_all_cores
 from tfp_augbeta.inference.quadrature import balanced_draws, log_normal_density
 from tfp_augbeta.inference.sites import recentred
 from tfp_augbeta.inference.surrogate import Surrogate, normal_surrogate
+from tfp_augbeta.inference.tilt import Tilted
 from tfp_augbeta.inference.transport import Sites
 
 _MOST_STEPS = 12
-_REFINEMENT = 8
-
-
-class Tilt:
-    """What more nodes would add to the bound, to first order about one point.
-
-    One accurate gradient costs what a few dozen rough ones do, and corrects them all. The term is
-    linear in sds, correlations and proportions themselves, since in their unconstrained
-    coordinates it would outweigh the flat tails.
-    """
-
-    def __init__(self, bound: Bound, theta: np.ndarray):
-        self._problem = problem = bound.problem
-        self.gradient = np.zeros(len(theta))
-        if problem.noise_shapes:
-            with np.errstate(invalid="ignore"):
-                gap = bound.refined_gradient(theta, _REFINEMENT) - bound.at(theta).gradient
-            self.gradient = np.where(np.isfinite(gap).all(), gap, 0)
-        nodes = [(node.kind, node.laws[i]) for node in problem.structure.nodes for i in node.free]
-        self._curved = np.array([kind == "sd" or law.support[1] < np.inf for kind, law in nodes])
-        self._weights = self.gradient / self._coordinates(theta)[1]
-
-    def _coordinates(self, thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        here, beside = self._problem.natural(np.stack([thetas, thetas + 1e-5]))
-        slopes = np.where(self._curved & (beside != here), (beside - here) / 1e-5, 1)
-        return np.where(self._curved, here, thetas), slopes
-
-    def at(self, thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The term, up to a constant, and its gradient."""
-        coordinates, slopes = self._coordinates(thetas)
-        return coordinates @ self._weights, slopes * self._weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +23,7 @@ class VariationalFit:
     surrogate: Surrogate
     sites: Sites
     bound: Bound
-    tilt: Tilt
+    tilted: Tilted
     elbo: list[float]
     drift: float
 
@@ -71,9 +41,9 @@ def fit_variational(fitter: SiteFitter, random: np.random.Generator) -> Variatio
 
     elbo, shifts, trend = [], [np.full(2 * len(peak.theta), np.inf)], None
     for number in range(_MOST_STEPS):
-        if number in (0, 2):
+        if number == 0 or (number == 2 and np.abs(surrogate.pull(peak.theta)).max() > 1):
             fitter.refit(surrogate.mean, TRUST)
-            tilt, trend = Tilt(bound, surrogate.mean), None
+            tilted, trend = Tilted(bound, surrogate.mean, int(random.integers(2**63))), None
         x = balanced_draws(pairs, problem.structure.size, random)
         thetas, log_dets = surrogate.push(x)
         heights, gradients, centres = map(
@@ -84,7 +54,7 @@ def fit_variational(fitter: SiteFitter, random: np.random.Generator) -> Variatio
             continue
         elbo.append(float(np.mean(heights + log_dets - log_normal_density(x))))
         rate = 0.9 if number < 2 else 2 / (number + 1.5)
-        surrogate, shift = surrogate.improved(x, gradients + tilt.at(thetas)[1], rate)
+        surrogate, shift = surrogate.improved(x, gradients + tilted.term(thetas)[1], rate)
         shifts.append(shift)
         trend = thetas, centres
         if number >= 2 and np.abs(shifts[-1]).max() < 0.12 + 0.02 * number:
@@ -94,4 +64,4 @@ def fit_variational(fitter: SiteFitter, random: np.random.Generator) -> Variatio
     )
     # Averaging the last steps tells a drift from their noise.
     drift = min(np.abs(shifts[-1]).max(), np.abs(np.mean(shifts[-3:], axis=0)).max())
-    return VariationalFit(surrogate, sites, bound, tilt, elbo, float(drift))
+    return VariationalFit(surrogate, sites, bound, tilted, elbo, float(drift))

@@ -53,7 +53,7 @@ def holds_at_surrogate(
     problem: Problem, arrays: Arrays, geometry: Geometry, random: np.random.Generator
 ) -> bool:
     """Whether the log density and its gradient agree at draws from the variational fit."""
-    positions = random.standard_normal((6, problem.dimension))
+    positions = random.standard_normal((4, problem.dimension))
     results = []
     for dtype in ("float32", "float64"):
         parts, (data, shape) = [], problem.tensors((arrays, geometry), dtype)

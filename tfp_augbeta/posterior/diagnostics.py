@@ -89,7 +89,7 @@ def _sampler_problems(
         )
     if details["at_max_depth"] > 0.1 * total:
         yield (
-            f"{details['at_max_depth']:,} of {total:,} transitions reached the limit on tree depth, "
+            f"{details['at_max_depth']:,} of {total:,} transitions hit the limit on tree depth, "
             f"with a step of {details['step_size']:.2g}, so the chains move slowly, above all in "
             f"{ess.index[0]}. Fit with a longer warmup, or simplify the model."
         )
