@@ -5,9 +5,9 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from arviz_stats.base import array_stats
 
 import tfp_augbeta as ab
+from experiments import record
 from experiments.shapes import SHAPES, SHARED
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the shared folder is absent")
@@ -38,13 +38,7 @@ def count_fit(method="nuts"):
 
 def moments(draws):
     """Means and sds of a frame of draws, with their Monte Carlo errors."""
-    values = np.stack([column.unstack().to_numpy() for _, column in draws.items()])
-    return {
-        "mean": values.mean((1, 2)),
-        "sd": values.std((1, 2)),
-        "mean_error": array_stats.mcse(values),
-        "sd_error": array_stats.mcse(values, method="sd"),
-    }
+    return record.moments(np.stack([column.unstack().to_numpy() for _, column in draws.items()]))
 
 
 def assert_same_posterior(ours, theirs):
