@@ -40,10 +40,10 @@ def measure(options: argparse.Namespace, name: str, who: str, seed: int) -> dict
 def contenders(options: argparse.Namespace, name: str, seed: int, records: list[dict]) -> list[str]:
     if name in SHAPES:
         return ["nuts", "advi", "twin"] if seed <= options.shape_seeds else []
-    # A peer with under half the best one's rate at the first seed is not run again.
-    first = {r["who"]: r for r in records if (r["name"], r["seed"]) == (name, 1)}
-    rates = {peer: first[peer]["ess_per_second"] for peer in SAMPLERS if peer in first}
-    peers = [p for p in SAMPLERS if seed == 1 or options.all or 2 * rates[p] >= max(rates.values())]
+    peers = list(SAMPLERS)
+    if seed > 1 and not options.all:
+        first = [r for r in records if (r["name"], r["seed"]) == (name, 1) and r["who"] in peers]
+        peers = [max(first, key=lambda record: record["ess_per_second"])["who"]]
     laplace = ["glmmTMB"] * (name in LAPLACE_CASES and options.rscript is not None)
     return ["nuts", "advi", *peers, *laplace] + ["nuts, 4 chains"] * ((name, seed) == ("german", 1))
 
@@ -55,7 +55,7 @@ def main() -> None:
     parser.add_argument("--rscript", help="an Rscript that has glmmTMB")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--shape-seeds", type=int, default=1)
-    parser.add_argument("--all", action="store_true", help="run every peer at every seed")
+    parser.add_argument("--all", action="store_true", help="rerun every peer, not only the best")
     parser.add_argument("--results", type=Path, default=ROOT / "experiments/results/speed.jsonl")
     options = parser.parse_args()
     options.results.parent.mkdir(parents=True, exist_ok=True)

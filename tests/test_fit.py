@@ -1,7 +1,10 @@
 """What a user sees of a fit."""
 
+import pickle
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -43,6 +46,13 @@ def test_arviz_agrees_and_has_the_effects_in_the_users_order():
     np.testing.assert_array_equal(tree["observed_data"]["y"], fit.model.data["y"])
     effects = tree["group_effects"]["u_id"].mean(["chain", "draw"]).squeeze()
     assert np.corrcoef(effects, np.log1p(fit.model.data.groupby("id").y.mean()))[0, 1] > 0.9
+
+
+def test_a_fit_can_be_returned_from_another_process():
+    fit = count_fit()
+    copy = pickle.loads(pickle.dumps(fit))
+    assert str(copy) == str(fit)
+    assert copy.to_arviz()["group_effects"].equals(fit.to_arviz()["group_effects"])
 
 
 def test_a_seed_repeats_and_chains_differ():
@@ -167,3 +177,12 @@ def test_loading_tensorflow_is_silent_and_leaves_no_flags():
         [sys.executable, "-c", program], capture_output=True, text=True, check=True
     )
     assert (done.stdout, done.stderr) == ("False True\n", "")
+
+
+@pytest.mark.slow
+def test_the_readmes_example_recovers_what_it_simulates():
+    readme = (Path(__file__).parents[1] / "README.md").read_text()
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1], names)
+    summary = names["fit"].summary()
+    assert ((summary.estimate - pd.Series(names["truth"])) / summary.sd).abs().max() < 3.5

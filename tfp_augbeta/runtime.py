@@ -77,7 +77,8 @@ with collector_paused(), _standard_error_held(), _xla_flags(), warnings.catch_wa
     Distribution: Any = tfp.distributions.Distribution
     Bijector: Any = tfp.bijectors.Bijector
     # Starts the devices and XLA now, while their greetings are held and the flags are set.
-    tf.function(tf.identity, jit_compile=True, autograph=False)(tf.constant(0.0))
+    with tf.device("/CPU:0"):
+        tf.function(tf.identity, jit_compile=True, autograph=False)(tf.constant(0.0))
 
 tfd = tfp.distributions
 Tensor = Any

@@ -84,7 +84,10 @@ def _climb(fitter: SiteFitter, start: Peak, to_units: np.ndarray, roughly: bool)
         if not value.finite:
             if number < 8 and fitter.sites.factors:
                 continue
-            raise FitError("The log density is not finite near the starting values.")
+            raise FitError(
+                "The log density is not finite near the starting values. "
+                "Check the offsets and priors for extreme numbers."
+            )
         if stale or number % 4 == 0:
             scale = _rescaled(bound, theta, value, scale, to_units)
         slope = scale.T @ value.gradient

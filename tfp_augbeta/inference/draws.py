@@ -13,12 +13,9 @@ class Draws:
     def __init__(self, problem: Problem, settings: Settings):
         self.effect_step = -(-settings.chains * settings.draws * problem.dimension // EFFECT_BUDGET)
         self.thin, self._size = settings.thin or 1, problem.structure.size
+        self.transitions = 0
         self._stretches: list[Stretch] = []
         self._positions: dict[int, np.ndarray] = {}
-
-    @property
-    def transitions(self) -> int:
-        return sum(stretch.positions.shape[1] for stretch in self._stretches)
 
     def __len__(self) -> int:
         return self.transitions // self.thin
@@ -30,6 +27,7 @@ class Draws:
         self._stretches.append(
             stretch._replace(positions=stretch.positions[..., : self._size].astype(float))
         )
+        self.transitions += stretch.positions.shape[1]
 
     def halve(self) -> None:
         """Make room for as many transitions again."""

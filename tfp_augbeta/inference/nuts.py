@@ -36,22 +36,12 @@ def sample(chains: Chains, settings: Settings, check: Check, report: Report) -> 
         while len(draws) < settings.draws or _wants_more(chains, draws, settings):
             if len(draws) == settings.draws:
                 draws.halve()
-            stage = "Sampling" + " with a shorter step" * bool(restarts)
-            report(
-                stage + f", keeping 1 in {draws.thin}" * (draws.thin > 1),
-                len(draws),
-                settings.draws,
-            )
+            report(_stage(restarts, draws.thin), len(draws), settings.draws)
             count = min(_run_length(chains, pace), settings.draws * draws.thin - draws.transitions)
             stretch = chains.advance(count, pace)
             draws.extend(stretch)
-            diverged = stretch.statistics["diverging"].any()
-            if (
-                diverged
-                and settings.warmup is None
-                and restarts < _MOST_RESTARTS
-                and pace.depth == MOST_DEPTH
-            ):
+            adapting = settings.warmup is None and restarts < _MOST_RESTARTS
+            if adapting and pace.depth == MOST_DEPTH and stretch.statistics["diverging"].any():
                 # The step was too long for some region, so all of this was still warm-up.
                 warmup, restarts = warmup + draws.transitions, restarts + 1
                 pace, draws = pace_for(0.6 * pace.step, problem.dimension), Draws(problem, settings)
@@ -73,6 +63,10 @@ def sample(chains: Chains, settings: Settings, check: Check, report: Report) -> 
         details | {"step_size": pace.step, "stride": pace.stride},
         tuple(problems),
     )
+
+
+def _stage(restarts: int, thin: int) -> str:
+    return "Sampling" + " with a shorter step" * (restarts > 0) + f", 1 in {thin}" * (thin > 1)
 
 
 def _run_length(chains: Chains, pace: Pace) -> int:

@@ -38,8 +38,9 @@ def run(
     report: Report,
 ) -> Posterior:
     """Fit in float32 if that passes its checks, and otherwise start again in float64."""
-    with collector_paused():
-        problem = Problem(specification, dataset, capacity, _device(settings.device))
+    device = _device(settings.device)
+    with collector_paused(), tf.device(device):
+        problem = Problem(specification, dataset, capacity, device)
         if settings.dtype is None:
             try:
                 return _attempt(problem, settings, "float32", report)
@@ -76,7 +77,12 @@ def _attempt(problem: Problem, settings: Settings, dtype: str, report: Report) -
             background.submit(compile_kernel, problem, dtype) if settings.method == "nuts" else None
         )
         report("Variational fit", 0, None)
-        fit = fit_variational(fitter, random)
+        try:
+            fit = fit_variational(fitter, random)
+        except np.linalg.LinAlgError as error:
+            raise FitError(
+                "The variational fit broke down. Simplify the model, or give it firmer priors."
+            ) from error
         arrays, geometry = width.levelled(problem, fit.surrogate, fit.sites)
         require(dtype == "float64" or width.holds_at_surrogate(problem, arrays, geometry, random))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,3 +34,7 @@ class Posterior:
     statistics: dict[str, np.ndarray]
     details: dict[str, Any]
     problems: tuple[str, ...]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A fit that crosses to another process takes its effects, and leaves the programs."""
+        return vars(self) | {"effects": partial(dict, self.effects())}
