@@ -43,7 +43,8 @@ def export(options: argparse.Namespace) -> None:
     from tfp_augbeta.inference import width
     from tfp_augbeta.inference.batch import Batch, run_batch
     from tfp_augbeta.inference.kernel import RUN, STATISTICS, State
-    from tfp_augbeta.inference.problem import Problem, compiled
+    from tfp_augbeta.inference.problem import Problem
+    from tfp_augbeta.inference.programs import compiled
     from tfp_augbeta.inference.settings import Settings
     from tfp_augbeta.inference.variational import first_fitter, fit_variational
     from tfp_augbeta.inference.warmup import warm_up

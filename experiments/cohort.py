@@ -55,7 +55,7 @@ def gradient_milliseconds(model) -> float:
     """Of the density that NUTS samples, in float32 on one core."""
     import numpy as np
 
-    from tfp_augbeta.inference import width
+    from tfp_augbeta.inference import gradient_check
     from tfp_augbeta.inference.problem import Problem
     from tfp_augbeta.inference.sites import first_sites
     from tfp_augbeta.inference.surrogate import normal_surrogate
@@ -70,7 +70,7 @@ def gradient_milliseconds(model) -> float:
     arguments = problem.tensors(
         (problem.arrays, geometry, np.zeros((1, problem.dimension))), "float32"
     )
-    program, times = problem.bind(width.density_and_slope, *arguments), []
+    program, times = problem.bind(gradient_check.gradient, *arguments), []
     for _ in range(9):
         start = time.perf_counter()
         program(*arguments).numpy()

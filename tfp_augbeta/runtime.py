@@ -11,6 +11,8 @@ from typing import Any
 
 from tfp_augbeta.errors import InputError
 
+_MANY_OBJECTS = 50_000
+
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
@@ -21,8 +23,9 @@ def collector_paused() -> Iterator[None]:
         yield
     finally:
         if was_enabled:
-            if not gc.get_freeze_count():  # Moves them to the oldest generation unscanned.
-                gc.freeze()
+            # Counting the frozen objects takes longer than scanning a small fit's new ones.
+            if gc.get_count()[0] > _MANY_OBJECTS and not gc.get_freeze_count():
+                gc.freeze()  # With the next line, moves them to the oldest generation unscanned.
                 gc.unfreeze()
             gc.enable()
 

@@ -15,7 +15,8 @@ from tfp_augbeta.inference import batch, gradient_check, probe, run, warmup, wid
 from tfp_augbeta.inference.bound import Bound
 from tfp_augbeta.inference.chains import Chains, first_geometry
 from tfp_augbeta.inference.kernel import RUN
-from tfp_augbeta.inference.problem import Problem, compiled
+from tfp_augbeta.inference.problem import Problem
+from tfp_augbeta.inference.programs import compiled
 from tfp_augbeta.inference.settings import check_settings
 from tfp_augbeta.posterior.summary import convergence
 from tfp_augbeta.runtime import HOST, tf

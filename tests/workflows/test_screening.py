@@ -13,7 +13,7 @@ from scipy import stats
 
 import tfp_augbeta as ab
 from tfp_augbeta.cli.screen import screen as command
-from tfp_augbeta.inference import problem, run
+from tfp_augbeta.inference import programs, run
 from tfp_augbeta.workflows.discovery import false_discovery_rates, wrong_sign
 
 FORMULA = "{outcome} ~ {outcome}_base + trt + (1 | id)"
@@ -71,18 +71,18 @@ def test_a_brisk_fit_that_is_in_doubt_is_made_again_in_full(monkeypatch):
 
 @pytest.mark.slow
 def test_each_outcome_is_its_own_fit_and_programs_are_shared(monkeypatch):
-    programs, compiled = set(), problem.compiled
+    used, compiled = set(), programs.compiled
     monkeypatch.setattr(run, "is_nearly_exact", lambda _: True)  # A full fit has its own program.
 
     def recorded(function, structure):
-        programs.add(program := compiled(function, structure))
+        used.add(program := compiled(function, structure))
         return program
 
-    monkeypatch.setattr(problem, "compiled", recorded)
+    monkeypatch.setattr(programs, "compiled", recorded)
     screened(NAMES[:1])
-    traces = {program: program.experimental_get_tracing_count() for program in programs}
+    traces = {program: program.experimental_get_tracing_count() for program in used}
     table = screened(NAMES[:4]).set_index(["outcome", "label"])
-    assert {program: program.experimental_get_tracing_count() for program in programs} == traces
+    assert {program: program.experimental_get_tracing_count() for program in used} == traces
     alone = ab.Model("full ~ {outcome}_base + trt + (1 | id)", scores(), "beta").fit("advi", seed=2)
     ours, theirs = table.loc["full"].reset_index(), alone.summary().reset_index()
     assert ((ours["estimate"] - theirs["estimate"]) / theirs["sd"]).abs().max() < 0.15

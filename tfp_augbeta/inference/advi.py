@@ -22,7 +22,7 @@ _FEWEST = 30  # Draws to weigh against the posterior, however large the data.
 
 
 def report_variational(
-    fit: VariationalFit, geometry: Geometry, settings: Settings, random: np.random.Generator
+    fit: VariationalFit, settings: Settings, random: np.random.Generator
 ) -> Posterior:
     """Draw from the surrogate, and weigh some draws against the posterior."""
     problem, size = fit.bound.problem, len(fit.surrogate.mean)
@@ -50,15 +50,17 @@ def report_variational(
             "The subjects' effects are too far from normal for the variational fit: another set "
             f"of nodes moves it by {noise:.1f} sds. {_REMEDY}"
         )
+    surrogate = fit.surrogate
     if np.isfinite(gradients).all() and count > 3 * size:
-        geometry = geometry._replace(surrogate=fit.surrogate.widened(checked, gradients))
+        surrogate = surrogate.widened(checked, gradients)
+    geometry = Geometry(surrogate, fit.sites, np.zeros(len(fit.sites.factors)))
     x, values, effects, step = surrogate_draws(problem, geometry, settings, random)
 
     weighed = int(np.clip(50_000_000 // fit.bound.work, _FEWEST, 500))
 
     @cache
     def log_weights() -> np.ndarray:
-        return _log_ratios(fit.tilted, geometry.surrogate, x[:weighed])[0]
+        return _log_ratios(fit.tilted, surrogate, x[:weighed])[0]
 
     details = {
         "elbo": fit.elbo,

@@ -14,8 +14,9 @@ from tfp_augbeta.inference.chains import (
     is_finite,
     kernel_arguments,
 )
+from tfp_augbeta.inference.cores import on_all_cores
 from tfp_augbeta.inference.kernel import RUN, State, transitions, with_depth
-from tfp_augbeta.inference.problem import Problem, on_all_cores
+from tfp_augbeta.inference.problem import Problem
 from tfp_augbeta.inference.settings import Settings
 from tfp_augbeta.inference.surrogate import Surrogate
 from tfp_augbeta.inference.target import Geometry, log_density

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfp_augbeta.inference.cores import on_all_cores
 from tfp_augbeta.inference.probe import Nodes, Reading, probe
-from tfp_augbeta.inference.problem import Problem, on_all_cores
+from tfp_augbeta.inference.problem import Problem
 from tfp_augbeta.inference.quadrature import log_normal_density, spherical_rule
 from tfp_augbeta.inference.transport import Sites
 from tfp_augbeta.runtime import tf

@@ -8,9 +8,10 @@ import numpy as np
 
 from tfp_augbeta.errors import FitError
 from tfp_augbeta.inference.bound import Bound
+from tfp_augbeta.inference.cores import on_all_cores
 from tfp_augbeta.inference.jumps import Jumps
 from tfp_augbeta.inference.kernel import MOST_DEPTH, RUN, STATISTICS, State, run_chain
-from tfp_augbeta.inference.problem import Problem, on_all_cores
+from tfp_augbeta.inference.problem import Problem
 from tfp_augbeta.inference.settings import Settings
 from tfp_augbeta.inference.sites import first_sites
 from tfp_augbeta.inference.surrogate import Surrogate, normal_surrogate

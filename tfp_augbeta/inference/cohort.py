@@ -8,8 +8,9 @@ import numpy as np
 
 from tfp_augbeta.inference.ascent import TRUST, Peak, SiteFitter, ascend, rescaled
 from tfp_augbeta.inference.bound import Value
+from tfp_augbeta.inference.cores import on_all_cores
 from tfp_augbeta.inference.probe import Nodes
-from tfp_augbeta.inference.problem import Problem, on_all_cores
+from tfp_augbeta.inference.problem import Problem
 from tfp_augbeta.inference.quadrature import lattice_rule
 from tfp_augbeta.inference.sites import first_sites
 from tfp_augbeta.inference.summit import climb

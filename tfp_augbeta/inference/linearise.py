@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tfp_augbeta.inference.bound import Bound
+from tfp_augbeta.inference.cores import on_all_cores
 from tfp_augbeta.inference.probe import Nodes
-from tfp_augbeta.inference.problem import on_all_cores
 from tfp_augbeta.spec.covariance import cholesky, solve_lower, solve_upper
 
 

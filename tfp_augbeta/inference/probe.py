@@ -70,7 +70,7 @@ def probe(
         name: tf.broadcast_to(value, [1, arrays.mask.shape[1]]) if value.shape == [1, 1] else value
         for name, value in response.predictors.items()
     }
-    tiles, scores = _each_node(structure, arrays, predictors, nodes.log_weights.shape[0])
+    cells, scores = _each_node(structure, arrays, predictors, nodes.log_weights.shape[0])
     rest = [point.log_det, *(tf.reduce_sum(part) for part in point.level_log_dets[:-1])]
     inner = arrays.groups[-1] if arrays.groups else Group(None, (), share)
     own, leaving = tf.zeros_like(nodes.log_weights), None
@@ -81,7 +81,7 @@ def probe(
             (leaving,) = tf.gradients(law.risk.level_log_prob(effects), effects)
     rest = total(rest + [law.log_prob(value) for law, value in zip(parents, values, strict=True)])
 
-    terms = inner.total(tiles) + own + nodes.log_weights
+    terms = inner.total(cells) + own + nodes.log_weights
     # A node that overflows has no weight, unless its subject has no other.
     terms = tf.where(tf.math.is_nan(terms), tf.constant(-math.inf, terms.dtype), terms)
     top = tf.reduce_max(terms, 0)
@@ -105,15 +105,17 @@ def probe(
 def _each_node(
     structure: Structure, arrays: Arrays, predictors: dict[str, Tensor], count: int
 ) -> tuple[Tensor, dict[str, Tensor]]:
-    """Each tile's log-likelihood, and the scores. In a loop, the density's arrays stay in cache."""
+    """Each cell's log-likelihood, and the scores. In a loop, the density's arrays stay in cache.
+
+    The cells are summed outside it: XLA would fuse that sum with the density, and not vectorise it.
+    """
 
     def at_node(node: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         here = {
             name: tf.gather(value, node) if value.shape.rank == 3 else value
             for name, value in predictors.items()
         }
-        cells, scores = row_terms(structure, arrays, here)
-        return tf.reduce_sum(cells, 0, keepdims=True), scores
+        return row_terms(structure, arrays, here)
 
     dtype = arrays.mask.dtype
     signature = dtype, dict.fromkeys(predictors, dtype)

@@ -1,71 +1,30 @@
 """One model on one data set, laid out and ready for the compiled programs."""
 
-import os
-import threading
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from copy import copy
-from functools import cache, lru_cache, partial
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from tfp_augbeta.inference.population import chart_of, coefficient_mask, constrained
+from tfp_augbeta.inference.programs import bound_program
 from tfp_augbeta.joint.arrays import Smoothing, as_tensors, lay_out
 from tfp_augbeta.joint.layout import Capacity, tiled_layout
 from tfp_augbeta.joint.response import with_prepared_response
-from tfp_augbeta.joint.structure import Structure, structure_of
+from tfp_augbeta.joint.structure import structure_of
 from tfp_augbeta.runtime import tf
 from tfp_augbeta.spec.dataset import Dataset
 from tfp_augbeta.spec.design import triangular_factor
 from tfp_augbeta.spec.labelled import dense_scale, to_labels, whole_node
 from tfp_augbeta.spec.records import Node, Specification
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-_POOL_NAME = "tfp-augbeta-core"
-
-
-@lru_cache(maxsize=32)
-def compiled(function: Callable[..., Any], structure: Structure) -> Any:
-    """The function as an XLA program, shared by every model with this structure."""
-    return tf.function(partial(function, structure), jit_compile=True, autograph=False)
-
-
-def bound_program(
-    function: Callable[..., Any], structure: Structure, device: str, *example: Any
-) -> Callable[..., Any]:
-    """The compiled function for nests of tensors like these; it returns tensors."""
-    with tf.device(device):
-        concrete = compiled(function, structure).get_concrete_function(*example)
-
-    def call(*arguments: Any) -> Any:
-        # The public call checks every argument's type again, which can cost more than the program.
-        tensors = [leaf for leaf in tf.nest.flatten(arguments) if leaf is not None]
-        with tf.device(device):
-            return concrete._call_flat(tensors, concrete.captured_inputs)
-
-    return call
-
-
-@cache
-def _pool(_process: int) -> ThreadPoolExecutor:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return ThreadPoolExecutor(cores, _POOL_NAME)
-
-
-def on_all_cores(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Map in threads; a compiled program releases the interpreter while it runs."""
-    if threading.current_thread().name.startswith(_POOL_NAME):
-        return list(map(function, items))  # Waiting on its own pool could leave no thread free.
-    return list(_pool(os.getpid()).map(function, items))
-
 
 class Problem:
     """The arrays, and the maps between the vector of population parameters and its meaning.
 
     A small fit spends on extra nodes and draws what costs little beside start-up. A `brisk` one
-    shares its start-up with many others, so it does not, and it compiles even its checks.
+    shares its start-up with many others, so it does not.
     """
 
     def __init__(
@@ -133,7 +92,7 @@ class Problem:
 
     def natural(self, theta: np.ndarray) -> np.ndarray:
         """The nodes' free entries, side by side."""
-        return self._constrained(theta, 0)
+        return self._constrained(theta, 0) if self.arrays.smoothing else self.chart.values(theta)
 
     def _constrained(self, theta: np.ndarray, result: int) -> np.ndarray:
         """In batches, since each draw of a formula's smooths has a matrix of its own."""
@@ -150,9 +109,9 @@ class Problem:
 
     def features(self, theta: np.ndarray) -> np.ndarray:
         """What the sites respond to."""
-        plain = self.chart.unbounded | ~coefficient_mask(self.structure)
-        unchanged = plain.all() and not self.arrays.smoothing
-        return theta if unchanged else self._constrained(theta, 1)
+        if self.arrays.smoothing:
+            return self._constrained(theta, 1)
+        return np.where(coefficient_mask(self.structure), self.chart.values(theta), theta)
 
     def labelled(self, theta: np.ndarray) -> dict[str, np.ndarray]:
         """Each label's values, in the user's units."""

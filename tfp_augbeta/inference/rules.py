@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from tfp_augbeta.inference.bound import Bound
+from tfp_augbeta.inference.cores import on_all_cores
 from tfp_augbeta.inference.probe import Nodes, Reading
-from tfp_augbeta.inference.problem import on_all_cores
 from tfp_augbeta.inference.quadrature import lattice_rule, log_normal_density
 
 _KEPT = 20_000_000  # Past this many numbers, the nodes are made anew for each evaluation.

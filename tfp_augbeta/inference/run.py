@@ -24,7 +24,6 @@ from tfp_augbeta.inference.surrogate import Surrogate
 from tfp_augbeta.inference.target import Geometry
 from tfp_augbeta.inference.transport import Site, Sites
 from tfp_augbeta.inference.variational import VariationalFit, first_fitter, fit_variational
-from tfp_augbeta.joint.arrays import Arrays
 from tfp_augbeta.joint.layout import Capacity
 from tfp_augbeta.posterior.record import Posterior
 from tfp_augbeta.runtime import HOST, collector_paused, find_device, kind_of, tf
@@ -145,8 +144,8 @@ def _attempt(
         posterior = _nuts(problem, chosen, dtype, random, randoms, report, checkpoint)
     else:
         fitter = first_fitter(problem, dtype, random)
-        fit, _, geometry, problems = _variational(fitter, settings, dtype, random, report)
-        posterior = _with(report_variational(fit, geometry, settings, random), problems)
+        fit, problems = _variational(fitter, settings, dtype, random, report)
+        posterior = _with(report_variational(fit, settings, random), problems)
         if problem.brisk and not is_nearly_exact(posterior):
             thorough = copy(problem)
             thorough.brisk = False
@@ -163,15 +162,13 @@ def _with(posterior: Posterior, problems: list[str]) -> Posterior:
 
 def _variational(
     fitter: Any, settings: Settings, dtype: str, random: np.random.Generator, report: Report
-) -> tuple[VariationalFit, Arrays, Geometry, list[str]]:
-    """The fit, the arrays and geometry that it gives, and any problem with float32 there."""
+) -> tuple[VariationalFit, list[str]]:
+    """The fit, and any problem with float32 there."""
     report("Variational fit", 0, None)
     with _breakdown_explained():
         fit = fit_variational(fitter, random)
-    host = _on(fit.bound.problem, HOST)
-    arrays, geometry = width.levelled(host, fit.surrogate, fit.sites)
-    holds = dtype == "float64" or width.holds_at_surrogate(host, arrays, geometry, random)
-    return fit, arrays, geometry, _faults(settings, holds)
+    holds = dtype == "float64" or width.holds_at_surrogate(fitter, fit.surrogate, random)
+    return fit, _faults(settings, holds)
 
 
 def _nuts(
@@ -196,7 +193,8 @@ def _nuts(
         fitter = first_fitter(problem, dtype, random)
         with ThreadPoolExecutor(1) as background:
             compiling = background.submit(_chains_for(settings).compile, problem, dtype, settings)
-            fit, arrays, geometry, problems = _variational(fitter, settings, dtype, random, report)
+            fit, problems = _variational(fitter, settings, dtype, random, report)
+            arrays, geometry = width.levelled(host, fit.surrogate, fit.sites)
         kernel, jumper = compiling.result(), fit.bound if isinstance(fit.bound, Bound) else None
         del fit, fitter  # A cohort's chunks are a second copy of its data.
         if checkpoint:

@@ -14,7 +14,8 @@ import numpy as np
 from tfp_augbeta.errors import InputError
 from tfp_augbeta.inference.batch import Batch, StockSampler
 from tfp_augbeta.inference.kernel import State, transitions
-from tfp_augbeta.inference.problem import Problem, compiled
+from tfp_augbeta.inference.problem import Problem
+from tfp_augbeta.inference.programs import compiled
 from tfp_augbeta.inference.settings import Settings
 from tfp_augbeta.inference.surrogate import Surrogate
 from tfp_augbeta.inference.target import Geometry, log_density_share

@@ -27,17 +27,26 @@ class Chart(Bijector):
     def _parameter_properties(cls, dtype: Any) -> dict[str, Any]:
         return {}
 
+    def _stretched(self, x: Any, library: Any) -> tuple[Any, Any, Any]:
+        """The values, and two parts of their log slopes. `library` is NumPy or TensorFlow."""
+        bounded = library.where(self.unbounded, library.zeros_like(x), x)
+        growth = library.exp(bounded)
+        damping = 1 + growth * self._between.astype(float)
+        values = library.where(self.unbounded, x, growth / damping * self._reach + self._end)
+        return values, bounded, damping
+
     def constrain(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The values, and the log determinant. Unlike `forward`, this caches nothing."""
         if self.unbounded.all():
             return x, tf.zeros([], x.dtype)
-        end, reach = (tf.constant(array, x.dtype) for array in (self._end, self._reach))
-        bounded = tf.where(self.unbounded, tf.zeros([], x.dtype), x)
-        growth = tf.exp(bounded)
-        damping = 1 + growth * self._between.astype(x.dtype.as_numpy_dtype)
-        values = tf.where(self.unbounded, x, end + reach * (growth / damping))
+        values, bounded, damping = self._stretched(x, tf)
         log_slopes = bounded - 2 * tf.math.log(damping)
         return values, tf.reduce_sum(log_slopes, -1) + float(np.log(np.abs(self._reach)).sum())
+
+    def values(self, x: np.ndarray) -> np.ndarray:
+        """The values alone, in NumPy, where an operation costs far less than in TensorFlow."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            return self._stretched(x, np)[0]
 
     def free(self, values: np.ndarray) -> np.ndarray:
         """Coordinates at or near these values, which may lie outside the supports."""

@@ -16,6 +16,7 @@ import cloudpickle
 import loky
 
 from tfp_augbeta.errors import FitError, FitWarning, InputError
+from tfp_augbeta.inference.cores import limit_threads
 from tfp_augbeta.inference.progress import reporting
 from tfp_augbeta.inference.settings import whole_number
 from tfp_augbeta.workflows.journal import Journal
@@ -35,7 +36,7 @@ FAILURES = (ArithmeticError, FitError, ValueError)
 
 @dataclass(frozen=True)
 class Runner:
-    """Without an executor, `workers` processes of one thread each are started, and then ended."""
+    """Without an executor, `workers` processes that share the cores are started, then ended."""
 
     executor: Executor | None
     workers: int | None
@@ -85,9 +86,11 @@ class Runner:
             yield self.executor
             return
         # Unlike the standard pool, loky never imports the caller's script again.
+        workers = min(self.workers or loky.cpu_count(), tasks)
         pool = loky.ProcessPoolExecutor(
-            min(self.workers or loky.cpu_count(), tasks),
+            workers,
             initializer=_start_worker,
+            initargs=(max(loky.cpu_count() // workers, 1),),
             env=dict.fromkeys(_THREAD_LIMITS, "1") | _WORKER_SETTINGS,
         )
         try:
@@ -148,10 +151,11 @@ def _quiet() -> Iterator[None]:
         yield
 
 
-def _start_worker() -> None:
+def _start_worker(threads: int) -> None:
     """loky collects garbage between tasks, which need not scan TensorFlow's lasting objects."""
     from tfp_augbeta import runtime  # noqa: F401
 
+    limit_threads(threads)
     gc.freeze()
 
 

@@ -8,7 +8,7 @@ from tfp_augbeta.analysis.parameters import Parameters, row_predictors
 from tfp_augbeta.analysis.pointwise import programs
 from tfp_augbeta.analysis.pointwise.blocks import Block, Sets, Shape
 from tfp_augbeta.analysis.pointwise.proposal import fit_proposal
-from tfp_augbeta.inference.problem import bound_program
+from tfp_augbeta.inference.programs import bound_program
 from tfp_augbeta.inference.quadrature import lattice_rule
 from tfp_augbeta.inference.rows import row_values
 from tfp_augbeta.joint.arrays import Arrays, Group, as_tensors, schedule_of

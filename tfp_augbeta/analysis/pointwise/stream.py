@@ -8,7 +8,7 @@ import numpy as np
 
 from tfp_augbeta.analysis.pointwise.blocks import Block, Sets
 from tfp_augbeta.analysis.pointwise.integrator import Evaluator, Integrator
-from tfp_augbeta.inference.problem import on_all_cores
+from tfp_augbeta.inference.cores import on_all_cores
 
 Result = TypeVar("Result")
 _BLOCKS_AT_ONCE = 16

@@ -1,0 +1,33 @@
+"""The threads in which a fit runs its compiled programs. Nothing here imports TensorFlow."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_POOL_NAME = "tfp-augbeta-core"
+_threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+
+
+def limit_threads(count: int) -> None:
+    """For a worker process, whose fellows use the other cores."""
+    global _threads
+    _threads = count
+
+
+@cache
+def _pool(_process: int, threads: int | None) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, _POOL_NAME)
+
+
+def on_all_cores(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Map in threads; a compiled program releases the interpreter while it runs."""
+    items = list(items)
+    # A thread that waited on its own pool could leave none free.
+    if 1 in (_threads, len(items)) or threading.current_thread().name.startswith(_POOL_NAME):
+        return list(map(function, items))
+    return list(_pool(os.getpid(), _threads).map(function, items))
