@@ -20,7 +20,7 @@ from support import (
 )
 
 import tfp_augbeta as ab
-from tfp_augbeta.inference import chains, kernel, probe, problem
+from tfp_augbeta.inference import chains, kernel, problem, sweep
 from tfp_augbeta.inference.programs import compiled
 from tfp_augbeta.runtime import tfd
 
@@ -70,7 +70,7 @@ def test_another_sample_of_about_the_size_traces_nothing():
     structure = problem.Problem(
         model.specification, model.dataset, model._capacity, "/CPU:0"
     ).structure
-    programs = [compiled(function, structure) for function in (probe.probe, kernel.run_chain)]
+    programs = [compiled(function, structure) for function in (sweep.sweep, kernel.run_chain)]
     before = [program.experimental_get_tracing_count() for program in programs]
     other = model.with_data(count_data(seed=5, subjects=45).iloc[3:]).fit(seed=1)
     assert [program.experimental_get_tracing_count() for program in programs] == before

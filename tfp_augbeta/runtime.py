@@ -51,9 +51,9 @@ def _standard_error_held() -> Iterator[None]:
 
 
 @contextmanager
-def _plots_hidden() -> Iterator[None]:
-    """TensorFlow loads Keras, which would spend a tenth of the start-up on its optional plots."""
-    hidden = [] if "matplotlib" in sys.modules else ["matplotlib"]
+def _extras_hidden() -> Iterator[None]:
+    """TensorFlow loads Keras, whose optional plots and audio would take a fifth of the start-up."""
+    hidden = [name for name in ("matplotlib", "scipy.signal") if name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     try:
         yield
@@ -85,7 +85,7 @@ _ours = "tensorflow" not in sys.modules
 with collector_paused(), _standard_error_held(), _xla_flags(), warnings.catch_warnings():
     warnings.simplefilter("ignore")
     # In this order TFP leaves its experimental and Keras-layer packages unloaded.
-    with _plots_hidden():
+    with _extras_hidden():
         import tensorflow_probability as tfp  # isort: skip
         import tensorflow as tf  # isort: skip
 

@@ -11,7 +11,7 @@ from support import assert_same_posterior, count_fit, count_model, moments
 import tfp_augbeta as ab
 from tfp_augbeta import cli, runtime
 from tfp_augbeta.cli.doctor import _trial
-from tfp_augbeta.inference import batch, gradient_check, probe, run, warmup, width
+from tfp_augbeta.inference import batch, gradient_check, run, sweep, warmup, width
 from tfp_augbeta.inference.bound import Bound
 from tfp_augbeta.inference.chains import Chains, first_geometry
 from tfp_augbeta.inference.kernel import RUN
@@ -172,8 +172,7 @@ def problem_of(model):
 
 def probe_program(problem, dtype):
     bound = Bound(problem, dtype, first_geometry(problem).sites, np.random.default_rng(0))
-    rest = problem.tensors((problem.start(), np.ones(bound.inner.shape[-1])), dtype)
-    return exported(probe.probe, problem, (bound.arrays, bound.sites, bound.draws[0], *rest))
+    return exported(sweep.sweep, problem, bound._arguments(problem.start()[None], bound.draws[0]))
 
 
 @pytest.mark.slow

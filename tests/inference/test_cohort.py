@@ -34,7 +34,7 @@ def test_chunks_add_up_to_the_whole(small_chunks):
     whole = Bound(problem, "float32", chunked.sites, random)
     height, gradient = chunked.accurately(theta, 0, 16)
     subjects, expected = Lattice(whole, 32).terms(theta)
-    prior = float(whole.at(theta).readings[0].rest)
+    prior = float(whole.read(theta, whole.draws[0]).rest)
     assert height == pytest.approx(subjects.sum() + prior, abs=0.02)
     np.testing.assert_allclose(gradient, expected, atol=0.05)
     # Sites in the wrong slots would leave the subjects' noise far from zero.

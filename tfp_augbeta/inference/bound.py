@@ -11,25 +11,26 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfp_augbeta.inference.cores import on_all_cores
-from tfp_augbeta.inference.probe import Nodes, Reading, probe
+from tfp_augbeta.inference.probe import Nodes, Reading
 from tfp_augbeta.inference.problem import Problem
 from tfp_augbeta.inference.quadrature import log_normal_density, spherical_rule
+from tfp_augbeta.inference.sweep import Sweep, sweep
 from tfp_augbeta.inference.transport import Sites
 from tfp_augbeta.runtime import tf
 
 _NODE_BUDGET = 400_000  # Units of Problem.work that cost next to nothing.
+_POINTS = 16  # For one call of the program, if the work is under the next line.
+_SMALL_WORK = 30_000
 
 
 class Value(NamedTuple):
     """The bound and its gradient.
 
-    `readings` has one evaluation for each outer draw. `noise` is the subjects' `[K, subjects]` mean
-    noise, which is zero if the transport has their means right.
+    `noise` is the `[K, subjects]` mean noise: zero if the transport has the means right.
     """
 
     height: float
     gradient: np.ndarray
-    readings: Sequence[Reading] = ()
     noise: Any = None
 
     @property
@@ -51,12 +52,20 @@ class Bound:
         self.inner, self.probabilities = self._rule(random)
         self.draws = self.outer_draws(1 if problem.work > 50_000 else 2)
         self._ones = problem.tensors(np.ones(self._subjects), dtype)
-        self._probe = self._program(self.draws[0])
+        self._points = _POINTS if problem.work < _SMALL_WORK else 1
+        self._sweep = self._program(self.draws[0])
 
-    def _program(self, nodes: Nodes) -> Callable[..., Reading]:
-        """The probe for as many nodes as these."""
-        theta = self.problem.tensors(np.zeros(self.problem.structure.size), self.dtype)
-        return self.problem.bind(probe, self.arrays, self.sites, nodes, theta, self._ones)
+    def _arguments(
+        self, thetas: np.ndarray, nodes: Nodes, share: np.ndarray | None = None
+    ) -> tuple[Any, ...]:
+        padded = np.zeros((self._points, self.problem.structure.size), self.dtype)
+        padded[: len(thetas)] = thetas
+        shares = self._ones if share is None else tf.constant(share, self.dtype)
+        return self.arrays, self.sites, nodes, tf.constant(padded), tf.constant(len(thetas)), shares
+
+    def _program(self, nodes: Nodes) -> Callable[..., tuple[Sweep, Reading]]:
+        """For as many nodes as these."""
+        return self.problem.bind(sweep, *self._arguments(np.zeros((1, 1)), nodes))
 
     @property
     def work(self) -> int:
@@ -91,30 +100,32 @@ class Bound:
             for draw in (draws if shapes else [[]])
         ]
 
+    def _run(
+        self, thetas: np.ndarray, nodes: Nodes, share: np.ndarray | None = None
+    ) -> tuple[Sweep, Reading]:
+        usual = nodes.log_weights.shape[0] == len(self.inner)
+        program = self._sweep if usual else self._program(nodes)
+        return program(*self._arguments(thetas, nodes, share))
+
     def read(self, theta: np.ndarray, nodes: Nodes, share: np.ndarray | None = None) -> Reading:
         """One evaluation, as tensors."""
-        shares = self._ones if share is None else tf.constant(share, self.dtype)
-        usual = nodes.log_weights.shape[0] == len(self.inner)
-        program = self._probe if usual else self._program(nodes)
-        return program(self.arrays, self.sites, nodes, tf.constant(theta, self.dtype), shares)
+        return self._run(theta[None], nodes, share)[1]
 
     def at(self, theta: np.ndarray) -> Value:
-        return self.under(theta, self.draws)
+        return self.under(theta[None], self.draws)[0]
 
-    def under(self, theta: np.ndarray, draws: Sequence[Nodes]) -> Value:
-        """The average over these draws of the outer factors, each with its nodes."""
-        readings = [self.read(theta, nodes) for nodes in draws]
+    def under(self, thetas: np.ndarray, draws: Sequence[Nodes]) -> list[Value]:
+        """For a few thetas, the average over these outer draws, each with its nodes."""
+        sweeps = [self._run(thetas, nodes)[0] for nodes in draws]
         with np.errstate(invalid="ignore", over="ignore"):
-            heights = [r.subjects.numpy().sum(dtype=float) + float(r.rest) for r in readings]
-            gradient = np.sum([r.gradient.numpy() for r in readings], axis=0, dtype=float)
-            return Value(float(sum(heights)) / len(readings), gradient / len(readings), readings)
+            terms, gradients, noise = (
+                np.array([part.numpy()[: len(thetas)] for part in parts])
+                for parts in zip(*sweeps, strict=True)
+            )
+            heights = terms.sum(axis=-1, dtype=float).mean(axis=0).tolist()
+            return list(map(Value, heights, gradients.mean(0, dtype=float), noise.mean(axis=0)))
 
     def at_each(self, thetas: np.ndarray) -> list[Value]:
-        """With the subjects' mean noise in place of the readings."""
-
-        def evaluate(theta: np.ndarray) -> Value:
-            value = self.at(theta)
-            weights = sum(reading.weights.numpy() for reading in value.readings) / len(self.draws)
-            return value._replace(readings=(), noise=np.einsum("mi,mki->ki", weights, self.inner))
-
-        return on_all_cores(evaluate, thetas)
+        parts = np.array_split(thetas, -(-len(thetas) // self._points))
+        found = on_all_cores(lambda part: self.under(part, self.draws), parts)
+        return [value for values in found for value in values]

@@ -158,9 +158,7 @@ class Cohort:
             shifts = np.random.default_rng([seed, index]).random(bound.inner.shape[:0:-1])
             noise, log_weights = lattice_rule(nodes, shifts.astype(self.dtype))
             rule = Nodes((np.moveaxis(noise, 0, -1),), log_weights.T)
-            value = bound.under(theta, [bound.problem.tensors(rule, self.dtype)])
-            mean = np.einsum("mi,imk->ki", value.readings[0].weights, noise)
-            return value._replace(readings=(), noise=mean)
+            return bound.under(theta[None], [bound.problem.tensors(rule, self.dtype)])[0]
 
         return [evaluate(0), *on_all_cores(evaluate, range(1, len(self.fitters)))]
 

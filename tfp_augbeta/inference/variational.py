@@ -58,7 +58,7 @@ def fit_variational(fitter: SiteFitter | Cohort, random: np.random.Generator) ->
             tilted = Tilted(bound, surrogate.mean, int(random.integers(2**62)))
         x = balanced_draws(problem.structure.size + spare, problem.structure.size, random)
         thetas, log_dets = surrogate.push(x)
-        heights, gradients, _, centres = map(np.array, zip(*bound.at_each(thetas), strict=True))
+        heights, gradients, centres = map(np.array, zip(*bound.at_each(thetas), strict=True))
         if not (np.isfinite(heights).all() and np.isfinite(gradients).all()):
             surrogate = surrogate._replace(scale=0.6 * surrogate.scale)
             continue

@@ -138,12 +138,10 @@ def as_tensors(arrays: Any, dtype: str) -> Any:
     """Any nest of arrays as tensors, with its floats in this width."""
 
     def convert(array: Any) -> Tensor | None:
-        if array is None or (tf.is_tensor(array) and array.dtype in (dtype, tf.int32)):
+        if array is None or (isinstance(array, tf.Tensor) and array.dtype in (dtype, tf.int32)):
             return array
         array = np.asarray(array)
-        with np.errstate(over="ignore"):
-            return tf.constant(
-                array.astype(dtype, copy=False) if array.dtype.kind == "f" else array
-            )
+        return tf.constant(array.astype(dtype, copy=False) if array.dtype.kind == "f" else array)
 
-    return tf.nest.map_structure(convert, arrays)
+    with np.errstate(over="ignore"):
+        return tf.nest.map_structure(convert, arrays)

@@ -24,8 +24,10 @@ def heavy_tailed(values: dict[str, np.ndarray]) -> dict[str, tuple[float, float]
     """
     found = {}
     for label, draws in values.items():
+        if "[" in label:
+            continue
         low, median, high = np.quantile(draws, [0.1587, 0.5, 0.8413])
-        if "[" not in label and high > low and draws.std() > 1.5 * (high - low):
+        if high > low and draws.std() > 1.5 * (high - low):
             found[label] = float(median), float(high - low) / 2
     return found
 

@@ -49,7 +49,7 @@ def maximum_likelihood(problem: Problem, settings: Settings, report: Report) -> 
 
 
 def _centres(fitter: SiteFitter, theta: np.ndarray) -> list[np.ndarray]:
-    readings = fitter.bound.at(theta).readings
+    readings = [fitter.bound.read(theta, nodes) for nodes in fitter.bound.draws]
     *outer, inner = (
         np.mean(part, axis=0) for part in zip(*(r.effects for r in readings), strict=True)
     )

@@ -1,0 +1,75 @@
+"""The probe at several points in one call, since a call costs more than a small model's probe."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+from tfp_augbeta.inference.probe import Nodes, Reading, probe
+from tfp_augbeta.inference.transport import Sites
+from tfp_augbeta.joint.arrays import Arrays
+from tfp_augbeta.joint.structure import Structure
+from tfp_augbeta.runtime import Tensor, tf
+
+
+class Sweep(NamedTuple):
+    """A row for each point.
+
+    Attributes
+    ----------
+    terms
+        `[points, subjects + 1]`, which sum to the bound. Float32 is too narrow for that sum.
+    noise
+        `[points, K, subjects]`: the subjects' mean noise.
+    """
+
+    terms: Tensor
+    gradient: Tensor
+    noise: Tensor
+
+
+def sweep(
+    structure: Structure,
+    arrays: Arrays,
+    sites: Sites,
+    nodes: Nodes,
+    thetas: Tensor,
+    count: Tensor,
+    share: Tensor,
+) -> tuple[Sweep, Reading]:
+    """Evaluate at the first `count` of the thetas. The last of those gives the whole reading."""
+
+    def row(reading: Reading) -> Sweep:
+        noise = nodes.noise[-1] if nodes.noise else reading.weights[:, None][:, :0]
+        return Sweep(
+            tf.concat([reading.subjects, reading.rest[None]], 0),
+            reading.gradient,
+            tf.reduce_sum(reading.weights[:, None] * noise, 0),
+        )
+
+    at = partial(probe, structure, arrays, sites, nodes)
+    if thetas.shape[0] == 1:
+        reading = at(thetas[0], share)
+        return Sweep(*(part[None] for part in row(reading))), reading
+    # Traced ahead of the loop, which must start from arrays of the same shapes.
+    traced = tf.function(at, autograph=False).get_concrete_function(thetas[0], share)
+    shapes = tf.nest.flatten(traced.structured_outputs)
+    blanks = [tf.zeros([] if leaf is None else leaf.shape, thetas.dtype) for leaf in shapes]
+
+    def packed(leaves: list[Tensor]) -> Reading:
+        kept = [None if like is None else leaf for like, leaf in zip(shapes, leaves, strict=True)]
+        return tf.nest.pack_sequence_as(traced.structured_outputs, kept)
+
+    def step(index: Tensor, tables: list[Any], leaves: list[Tensor]) -> tuple[Any, ...]:
+        reading = traced(thetas[index], share)
+        pairs = zip(leaves, tf.nest.flatten(reading), strict=True)
+        return (
+            index + 1,
+            [table.write(index, part) for table, part in zip(tables, row(reading), strict=True)],
+            [old if new is None else new for old, new in pairs],
+        )
+
+    tables = [
+        tf.TensorArray(thetas.dtype, thetas.shape[0], element_shape=part.shape)
+        for part in row(packed(blanks))
+    ]
+    _, tables, last = tf.while_loop(lambda index, *_: index < count, step, (0, tables, blanks))
+    return Sweep(*(table.stack() for table in tables)), packed(last)
