@@ -12,6 +12,8 @@ from tfp_augbeta.joint.structure import Structure
 from tfp_augbeta.runtime import Tensor, tf
 from tfp_augbeta.spec.covariance import total
 
+_FUSED_SUM = 4096  # XLA fuses a sum of fewer cells with the density, and then vectorises neither.
+
 
 class Nodes(NamedTuple):
     """Where to evaluate.
@@ -65,9 +67,11 @@ def probe(
     point = transport(structure, arrays, sites, theta, nodes.noise)
     values = [*point.population, *point.effects]
     *parents, response = distributions_at(structure, arrays, values)
-    # A parameter with one value is widened, so that each tile has a score for it.
+    # A parameter with one value is widened, so that each tile or cell has a score for it.
+    height, tiles = arrays.mask.shape
+    wide = [height if height * tiles < _FUSED_SUM else 1, tiles]
     predictors = {
-        name: tf.broadcast_to(value, [1, arrays.mask.shape[1]]) if value.shape == [1, 1] else value
+        name: tf.broadcast_to(value, wide) if value.shape == [1, 1] else value
         for name, value in response.predictors.items()
     }
     cells, scores = _each_node(structure, arrays, predictors, nodes.log_weights.shape[0])
@@ -107,7 +111,7 @@ def _each_node(
 ) -> tuple[Tensor, dict[str, Tensor]]:
     """Each cell's log-likelihood, and the scores. In a loop, the density's arrays stay in cache.
 
-    The cells are summed outside it: XLA would fuse that sum with the density, and not vectorise it.
+    The cells are summed outside it, where XLA cannot fuse the sum with the density.
     """
 
     def at_node(node: Tensor) -> tuple[Tensor, dict[str, Tensor]]:

@@ -38,11 +38,12 @@ def sweep(
     """Evaluate at the first `count` of the thetas. The last of those gives the whole reading."""
 
     def row(reading: Reading) -> Sweep:
-        noise = nodes.noise[-1] if nodes.noise else reading.weights[:, None][:, :0]
+        parts = tf.unstack(nodes.noise[-1], axis=1) if nodes.noise else []
+        means = [tf.reduce_sum(reading.weights * part, 0) for part in parts]
         return Sweep(
             tf.concat([reading.subjects, reading.rest[None]], 0),
             reading.gradient,
-            tf.reduce_sum(reading.weights[:, None] * noise, 0),
+            tf.stack(means) if means else reading.weights[:0],
         )
 
     at = partial(probe, structure, arrays, sites, nodes)

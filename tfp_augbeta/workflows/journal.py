@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -69,16 +69,16 @@ class Journal:
                     key, source, result = json.loads(line)
                     self.results[key], self._sources[key] = result, source
 
-    def has(self, key: str, task: Any) -> bool:
+    def has(self, key: str, task_of: Callable[[str], Any]) -> bool:
         """Whether the task is done. A result under this key for another task is refused."""
-        if key in self.results and self._sources[key] != fingerprint(task):
+        if key in self.results and self._sources[key] != fingerprint(task_of(key)):
             raise InputError(f"'{self._path}' is from a run with other data for '{key}'. {_REMEDY}")
         return key in self.results
 
-    def add(self, key: str, task: Any, result: Any) -> None:
+    def add(self, key: str, task_of: Callable[[str], Any], result: Any) -> None:
         self.results[key] = result
         if self._path:
             # The newline comes first, so that a line that was cut short spoils no other.
-            line = "\n" + json.dumps([key, fingerprint(task), result])
+            line = "\n" + json.dumps([key, fingerprint(task_of(key)), result])
             with self._path.open("ab") as stream:
                 stream.write(line.encode())

@@ -68,7 +68,7 @@ class Runner:
         journal: Journal,
     ) -> list[Any]:
         """`job(task_of(key))` for each key that the journal lacks. A result must suit JSON."""
-        left = [key for key in keys if not journal.has(key, task_of(key))]
+        left = [key for key in keys if not journal.has(key, task_of)]
         if left:
             packed = _packed(job)
             # Threads share the warning filters, so each that restores them must find this one.
@@ -76,7 +76,7 @@ class Runner:
                 report(stage, len(keys) - len(left), len(keys))
                 finished = _as_finished(pool, packed, left, task_of)
                 for done, (key, result) in enumerate(finished, len(keys) - len(left) + 1):
-                    journal.add(key, task_of(key), result)
+                    journal.add(key, task_of, result)
                     report(stage, done, len(keys))
         return [journal.results[key] for key in keys]
 

@@ -144,12 +144,14 @@ def survey(
     mean = tf.reduce_sum(shares[:, None] * effects, 0)
     offsets, (pull,) = effects - mean, tf.gradients(own, effects)
     weighted = {name: _weighted(group.spread(shares), scores[name]) for name in structure.varying}
+    # XLA sums a product several times faster if its factors have no axis of effects.
+    on_cells = [group.spread(offset) for offset in tf.unstack(offsets, axis=1)]
     return Survey(
         mean,
         tf.reduce_sum(shares[:, None, None] * offsets[:, None] * offsets[:, :, None], 0),
         {name: tf.reduce_sum(part, 0) for name, part in weighted.items()},
         {
-            name: tf.reduce_sum(part[:, None] * group.spread(offsets), 0)
+            name: tf.stack([tf.reduce_sum(part * offset, 0) for offset in on_cells])
             for name, part in weighted.items()
         },
         tf.reduce_sum(_weighted(shares[:, None], pull), 0),
