@@ -21,6 +21,8 @@ from experiments.options import markdown
 from experiments.processes import record_of
 from experiments.shapes import SHARED
 
+_DETAILS = ("warmup", "r_hat", "ess_bulk", "divergences")
+
 
 def measure(subjects: int, method: str, draws: int, doubled: bool) -> dict:
     data = runpy.run_path(str(SHARED / "peers" / "cases.py"))["simulate"]("ls1", subjects=subjects)
@@ -30,7 +32,7 @@ def measure(subjects: int, method: str, draws: int, doubled: bool) -> dict:
 
     warnings.simplefilter("ignore", ab.FitWarning)
     model = ab.Model(data=data, **cases.keywords("ls1"))
-    length = {"chains": 2, "draws": draws, "warmup": 30, "thin": 1} if method == "nuts" else {}
+    length = {"chains": 2, "draws": draws, "thin": 1} if method == "nuts" else {}
     fit = model.fit(method, seed=1, **length)
     table = fit.summary()
     record = {
@@ -41,7 +43,7 @@ def measure(subjects: int, method: str, draws: int, doubled: bool) -> dict:
         "problems": len(fit.diagnostics.problems),
     }
     if method == "nuts":
-        return record | {key: fit.diagnostics.details[key] for key in ("ess_bulk", "divergences")}
+        return record | {key: fit.diagnostics.details[key] for key in _DETAILS}
     if doubled:
         from tfp_augbeta.inference import cohort
 

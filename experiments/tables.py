@@ -29,7 +29,7 @@ def lead(runs: Runs, peers: tuple[str, ...]) -> float:
 
 def advi_errors(runs: Runs) -> list[str]:
     """The worst over parameters and seeds, against NUTS."""
-    pairs = list(zip(runs["advi"], runs["nuts"], strict=True))
+    pairs = [(a, n) for a in runs["advi"] for n in runs["nuts"] if a["seed"] == n["seed"]]
     shifts = [np.subtract(a["mean"], n["mean"]) / n["sd"] for a, n in pairs]
     ratios = [np.divide(a["sd"], n["sd"]) for a, n in pairs]
     return [f"{np.abs(shifts).max():.2f}", f"{np.min(ratios):.2f} to {np.max(ratios):.2f}"]
@@ -49,6 +49,12 @@ def print_tables(records: list[dict]) -> None:
     by_name: dict[str, Runs] = defaultdict(lambda: defaultdict(list))
     for record in records:
         by_name[record["name"]][record["who"]].append(record)
+    # A stopped run may have reached only some of a name's contenders.
+    by_name = {
+        name: runs
+        for name, runs in by_name.items()
+        if runs["nuts"] and runs["advi"] and any(runs[peer] for peer in (*SAMPLERS, "twin"))
+    }
     cases = {name: by_name[name] for name in CASES if name in by_name}
     print_table(
         [

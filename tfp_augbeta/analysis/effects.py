@@ -8,12 +8,13 @@ from tfp_augbeta.analysis.intervals import COLUMNS, summarise
 from tfp_augbeta.errors import InputError, choices
 from tfp_augbeta.posterior.fitted import Fitted
 from tfp_augbeta.posterior.summary import check_level
+from tfp_augbeta.spec.factors import subjects_place
 
 
 def subject_factor(fit: Fitted) -> int:
-    """The place of the factor with most levels; one with a level for each row comes last."""
+    """The place of the factor whose levels are the subjects."""
     sizes = [len(grouping.levels) for grouping in fit.dataset.groupings]
-    return int(np.argmax([size % len(fit.dataset) for size in sizes]))
+    return subjects_place(sizes, len(fit.dataset))
 
 
 def check_names(variables: list[str], results: list[str]) -> None:

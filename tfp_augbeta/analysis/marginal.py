@@ -47,11 +47,16 @@ class _GammaAxis:
         return 2 * np.sqrt(1 + self.shape) / self.shape
 
     def shifts(self, pick: Callable[[np.ndarray], np.ndarray], nodes: np.ndarray) -> Predictors:
-        from scipy.special import gammaincinv, ndtr
-
         shapes, places = np.unique(pick(self.shape), return_inverse=True)
-        quantiles = gammaincinv(shapes, ndtr(nodes)[:, None]).clip(1e-300)
-        return {self.name: np.log(quantiles)[:, places] - np.log(pick(self.rate))}
+        logs = log_gamma_quantile(shapes, nodes[:, None])
+        return {self.name: logs[:, places] - np.log(pick(self.rate))}
+
+
+def log_gamma_quantile(shape: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """At these normal scores, for a rate of 1."""
+    from scipy.special import gammaincinv, ndtr
+
+    return np.log(gammaincinv(shape, ndtr(scores)).clip(1e-300))
 
 
 def varying(target: Target) -> list[str]:

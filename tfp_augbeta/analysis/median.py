@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from tfp_augbeta.analysis.marginal import varying, widening
+from tfp_augbeta.analysis.marginal import log_gamma_quantile, varying, widening
 from tfp_augbeta.analysis.parameters import Parameters, add_effects, fixed_predictors
 from tfp_augbeta.analysis.targets import Target
 from tfp_augbeta.spec.dataset import Dataset
@@ -32,8 +32,6 @@ def _scores(dimension: int) -> np.ndarray:
 
 def _people(target: Target, parameters: Parameters) -> list[np.ndarray]:
     """Each factor's `[people, S, 1, K]` effects."""
-    from scipy.special import gammaincinv, ndtr
-
     factors, found = target.specification.factors, []
     ends = np.cumsum([len(factor.effects) + 1 for factor in factors])
     for factor, own in zip(factors, np.split(_scores(int(ends[-1])), ends[:-1], 1), strict=True):
@@ -43,7 +41,7 @@ def _people(target: Target, parameters: Parameters) -> list[np.ndarray]:
             effects *= widening(parameters.dfs[factor.name], own[:, -1:])[..., None]
         if factor.law == "gamma":
             shape = root[:, 0].clip(1e-6) ** -2
-            effects = np.log(gammaincinv(shape, ndtr(own[:, :1, None])).clip(1e-300) / shape)
+            effects = log_gamma_quantile(shape, own[:, :1, None]) - np.log(shape)
         found.append(effects[:, :, None].clip(-200, 200))
     return found
 

@@ -50,6 +50,11 @@ class Problem:
         other.arrays = self.arrays._replace(smoothing=smoothing)
         return other
 
+    def on(self, device: str) -> "Problem":
+        other = copy(self)
+        other.device = device
+        return other
+
     def regressions(self) -> Iterator[tuple[Node, np.ndarray]]:
         """Each free node of coefficients, and its `[columns, rows]`."""
         for name, _, node in self.structure.predictors:
@@ -86,9 +91,11 @@ class Problem:
         with tf.device(self.device):
             return as_tensors(arrays, dtype)
 
-    def bind(self, function: Callable[..., Any], *example: Any) -> Callable[..., Any]:
+    def bind(
+        self, function: Callable[..., Any], *example: Any, xla: bool = True
+    ) -> Callable[..., Any]:
         """The compiled function on this fit's device."""
-        return bound_program(function, self.structure, self.device, *example)
+        return bound_program(function, self.structure, self.device, *example, xla=xla)
 
     def natural(self, theta: np.ndarray) -> np.ndarray:
         """The nodes' free entries, side by side."""

@@ -73,7 +73,7 @@ def run(
                 return _attempt(problem, settings, "float32", report, checkpoint)
             except (width.Float32Error, FitError):
                 report("Changing to float64", 0, None)
-                problem = _on(problem, _device(settings, wide=True))
+                problem = problem.on(_device(settings, wide=True))
         return _attempt(problem, settings, settings.dtype or "float64", report, checkpoint)
 
 
@@ -99,12 +99,6 @@ def _device(settings: Settings, wide: bool) -> str:
 def _kind(settings: Settings, device: str) -> str:
     strategy = settings.strategy
     return kind_of(device if strategy is None else strategy.extended.worker_devices[0])
-
-
-def _on(problem: Problem, device: str) -> Problem:
-    moved = copy(problem)
-    moved.device = device
-    return moved
 
 
 def _chains_for(settings: Settings) -> type[Chains]:
@@ -167,7 +161,7 @@ def _variational(
     report("Variational fit", 0, None)
     with _breakdown_explained():
         fit = fit_variational(fitter, random)
-    holds = dtype == "float64" or width.holds_at_surrogate(fitter, fit.surrogate, random)
+    holds = dtype == "float64" or width.holds_at_surrogate(fitter, fit, random)
     return fit, _faults(settings, holds)
 
 
@@ -181,7 +175,7 @@ def _nuts(
     checkpoint: "Checkpoint | None",
 ) -> Posterior:
     """A checkpoint of this float width takes the place of the variational fit."""
-    host = _on(problem, HOST)
+    host = problem.on(HOST)
     if checkpoint and checkpoint.start.get("dtype") == dtype:
         start = checkpoint.start
         settings, problems = replace(settings, batched=start["batched"]), start["problems"]

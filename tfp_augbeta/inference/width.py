@@ -1,20 +1,20 @@
 """Check float32 against float64 on the user's own data."""
 
 from collections.abc import Callable
-from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from tfp_augbeta.inference.ascent import SiteFitter
 from tfp_augbeta.inference.cohort import Cohort
+from tfp_augbeta.inference.cores import on_all_cores
 from tfp_augbeta.inference.probe import Nodes, probe
 from tfp_augbeta.inference.problem import Problem
-from tfp_augbeta.inference.programs import bound_program
 from tfp_augbeta.inference.surrogate import Surrogate
 from tfp_augbeta.inference.target import Geometry, locate, log_density
 from tfp_augbeta.inference.transport import Sites
-from tfp_augbeta.joint.arrays import Arrays, as_tensors
+from tfp_augbeta.inference.variational import VariationalFit
+from tfp_augbeta.joint.arrays import Arrays
 from tfp_augbeta.joint.coroutine import distributions_at
 from tfp_augbeta.joint.structure import Structure
 from tfp_augbeta.runtime import HOST, Tensor, tf
@@ -74,42 +74,43 @@ def holds_at_draws(
         return bool(np.std(narrow - wide) <= _DENSITY_ERROR)
 
 
-def _errors(fitter: SiteFitter, thetas: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Of the terms of the bound and of its gradient, at each theta with one draw of the noise."""
+def _errors(thetas: np.ndarray, fitter: SiteFitter, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Of the bound's terms and of its gradient, at each theta with one draw of the noise."""
     bound, problem, random = fitter.bound, fitter.bound.problem, np.random.default_rng(seed)
-    count, subjects = len(bound.inner), bound.inner.shape[-1]
-    given = as_tensors((problem.arrays, fitter.sites), "float64")
+    count, _, subjects = bound.inner.shape
+    host = problem.on(HOST)
+    given = host.tensors((problem.arrays, fitter.sites), "float64")
     exact, terms, gradients = None, [], []
     for theta in thetas:
         noise = [random.standard_normal(shape) for shape in problem.noise_shapes]
-        one = Nodes((*noise[:-1], *(z[None] for z in noise[-1:])), np.zeros((1, subjects)))
-        # The fit's own program takes a fixed number of nodes, so it gets copies of that one.
-        copies = Nodes(
-            (*noise[:-1], *(np.broadcast_to(z, bound.inner.shape) for z in noise[-1:])),
-            np.full((count, subjects), -np.log(count)),
-        )
-        narrow = bound.read(theta, problem.tensors(copies, "float32"))
-        arguments = *given, *as_tensors((one, theta, np.ones(subjects)), "float64")
-        xla = problem.work > _WORTH_COMPILING
-        exact = exact or bound_program(probe, problem.structure, HOST, *arguments, xla=xla)
-        wide = exact(*arguments)
-        terms.append(np.r_[narrow.subjects, narrow.rest] - np.r_[wide.subjects, wide.rest])
-        gradients.append(narrow.gradient.numpy() - wide.gradient.numpy())
+        # The fit's own program takes a fixed number of nodes, so it gets copies of the one.
+        narrow = bound.read(theta, problem.tensors(_copies(noise, count, subjects), "float32"))
+        own = host.tensors((_copies(noise, 1, subjects), theta, np.ones(subjects)), "float64")
+        exact = exact or host.bind(probe, *given, *own, xla=problem.work > _WORTH_COMPILING)
+        wide = exact(*given, *own)
+        with np.errstate(invalid="ignore"):
+            terms.append(np.r_[narrow.subjects, narrow.rest] - np.r_[wide.subjects, wide.rest])
+            gradients.append(narrow.gradient.numpy() - wide.gradient.numpy())
     return np.array(terms), np.array(gradients)
 
 
+def _copies(noise: list[np.ndarray], count: int, subjects: int) -> Nodes:
+    inner = (np.broadcast_to(part, (count, *part.shape)) for part in noise[-1:])
+    return Nodes((*noise[:-1], *inner), np.full((count, subjects), -np.log(count)))
+
+
 def holds_at_surrogate(
-    fitter: SiteFitter | Cohort, surrogate: Surrogate, random: np.random.Generator
+    fitter: SiteFitter | Cohort, fit: VariationalFit, random: np.random.Generator
 ) -> bool:
     """Whether the bound and its gradient agree at draws from the variational fit."""
     chunks = fitter.fitters if isinstance(fitter, Cohort) else [fitter]
-    count = chunks[0].bound.problem.affordable(400_000, 2, 4)
+    count, surrogate = fit.bound.problem.affordable(400_000, 2, 4), fit.surrogate
     thetas = surrogate.at(random.standard_normal((count, len(surrogate.mean))))
+    pairs = zip(chunks, random.integers(2**62, size=len(chunks)).tolist(), strict=True)
+    terms, gradients = zip(*on_all_cores(lambda pair: _errors(thetas, *pair), pairs), strict=True)
     with np.errstate(invalid="ignore", over="ignore"):
-        seeds = random.integers(2**62, size=len(chunks))
-        terms, gradients = zip(*map(_errors, chunks, repeat(thetas), seeds), strict=True)
         errors = np.hstack(terms)
-        # A few totals can agree by chance, which the many terms cannot.
-        variance = max(errors.sum(axis=1).var(ddof=1), errors.var(axis=0, ddof=1).sum())
+        # A few totals can agree by chance, which their many terms cannot.
+        variance = np.maximum(errors.sum(axis=1).var(ddof=1), errors.var(axis=0, ddof=1).sum())
         shift = np.abs(np.sum(gradients, axis=0).mean(axis=0) @ surrogate.scale).max()
         return bool(variance <= _DENSITY_ERROR**2 and shift <= _GRADIENT_ERROR)

@@ -9,6 +9,7 @@ import pandas as pd
 from tfp_augbeta.errors import InputError, choices
 from tfp_augbeta.families.links import LINKS
 from tfp_augbeta.families.record import Parameter
+from tfp_augbeta.spec.factors import subjects_place
 from tfp_augbeta.spec.formula import Formula, parse
 from tfp_augbeta.spec.planned import could_leave
 from tfp_augbeta.spec.predictors import Designs, regression_predictor, total_offset
@@ -73,7 +74,7 @@ def _subject_factor(dropout: Dropout, factors: tuple[Factor, ...], rows: pd.Data
         raise InputError("Dropout shares the subjects' effects. Add a term such as (1 | id).")
     if dropout.subject is None:
         sizes = [len(rows[list(factor.columns)].drop_duplicates()) for factor in factors]
-        return int(np.argmax([size % len(rows) for size in sizes]))
+        return subjects_place(sizes, len(rows))
     if dropout.subject not in names:
         raise InputError(
             f"Dropout's subject '{dropout.subject}' groups nothing. "

@@ -1,0 +1,54 @@
+"""What the package does to the process that it runs in."""
+
+import gc
+import subprocess
+import sys
+import threading
+import weakref
+
+import pytest
+
+from tfp_augbeta.inference import cores
+from tfp_augbeta.runtime import collector_paused
+from tfp_augbeta.workflows.journal import Journal
+from tfp_augbeta.workflows.runner import Runner
+
+
+def test_a_small_fit_counts_no_frozen_objects_and_leaves_its_garbage_young(monkeypatch):
+    class Cycle:
+        pass
+
+    monkeypatch.setattr(gc, "get_freeze_count", None)
+    with collector_paused():
+        cycle = Cycle()
+        cycle.itself, left = cycle, weakref.ref(cycle)
+        del cycle
+    gc.collect(0)
+    assert gc.isenabled() and left() is None
+
+
+@pytest.mark.parametrize(("threads", "here"), [(1, True), (2, False)])
+def test_one_thread_means_the_callers_own(threads, here, monkeypatch):
+    monkeypatch.setattr(cores, "_threads", threads)
+    found = cores.on_all_cores(lambda item: (item, threading.current_thread()), iter(range(5)))
+    assert [item for item, _ in found] == [0, 1, 2, 3, 4]
+    assert all((thread is threading.current_thread()) == here for _, thread in found)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("workers", "threads"), [(1, 4), (2, 2)])
+def test_workers_share_out_the_cores(workers, threads, monkeypatch):
+    def job(_):
+        from tfp_augbeta.inference import cores
+
+        return cores._threads
+
+    monkeypatch.setattr("loky.cpu_count", lambda: 4)
+    runner = Runner(None, workers, False, "cpu")
+    assert runner.run("", job, ["0", "1"], int, Journal(None, 1, {})) == [threads] * 2
+
+
+@pytest.mark.slow
+def test_modules_that_were_hidden_from_keras_can_be_imported():
+    code = "import tfp_augbeta.runtime, matplotlib, tensorflow.keras; from scipy import signal"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
