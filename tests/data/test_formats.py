@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pyreadstat
 import pytest
+import xlwt
 from saved_fits import assert_same_numbers, trial
 from support import count_data, count_fit, count_model
 
@@ -35,6 +36,14 @@ def merged(frame, path):
     frame.set_index(["id", "time"]).to_excel(path, merge_cells=True)
 
 
+def old_excel(frame, path):
+    sheet = (book := xlwt.Workbook()).add_sheet("Visits")
+    for row, cells in enumerate([frame.columns, *frame.astype(object).to_numpy()]):
+        for column, cell in enumerate(cells):
+            sheet.write(row, column, None if pd.isna(cell) else cell)
+    book.save(path)
+
+
 WRITERS = {
     "plain.csv": lambda frame, path: frame.to_csv(path, index=False),
     "european.csv": lambda frame, path: frame.to_csv(path, sep=";", decimal=",", index=False),
@@ -43,6 +52,8 @@ WRITERS = {
     "as text.xlsx": lambda frame, path: frame.astype("string").to_excel(path, index=False),
     "titled.xlsx": titled,
     "merged.xlsx": merged,
+    "plain.xls": old_excel,
+    "plain.ods": lambda frame, path: frame.to_excel(path, index=False),
     "plain.parquet": lambda frame, path: frame.to_parquet(path),
     "indexed.parquet": lambda frame, path: frame.set_index(["id", "time"]).to_parquet(path),
     "polars.parquet": lambda frame, path: as_polars(frame).write_parquet(path),
