@@ -81,36 +81,37 @@ def timed(*command: object) -> dict:
     return record | {"seconds": seconds, "cpu_seconds": sum(after[:2]) - sum(before[:2])}
 
 
+def compared(options: argparse.Namespace, seed: int) -> pd.DataFrame:
+    """A row for each side. `gap` is the most that one estimate differs, in standard errors."""
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder) / "outcomes.csv"
+        null_outcomes(options.model, options.outcomes, seed).to_csv(file, index=False)
+        command = sys.executable, "-m", "experiments.screening", *sys.argv[1:]
+        records = {"screen": timed(*command, "--file", file, "--seeds", seed)}
+        if options.rscript:
+            script = ROOT / "experiments" / "screening.R"
+            arguments = file, options.model, options.workers
+            mine, theirs = records["screen"], timed(options.rscript, script, *arguments)
+            gaps = pd.Series(mine["estimate"]) - pd.Series(theirs["estimate"])
+            mine["gap"] = (gaps / pd.Series(theirs["sd"])).abs().max()
+            mine["lead"], records["glmmTMB"] = theirs["seconds"] / mine["seconds"], theirs
+    return pd.DataFrame(records).T.drop(columns=["estimate", "sd"]).infer_objects()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--rscript", help="an Rscript that has glmmTMB")
     parser.add_argument("--model", choices=MODELS, default="augmented")
     parser.add_argument("--outcomes", type=int, default=200)
     parser.add_argument("--workers", type=int, default=2)
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     parser.add_argument("--file", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.file:
-        print(json.dumps(ours(options.file, options.model, options.workers, options.seed)))
+        print(json.dumps(ours(options.file, options.model, options.workers, *options.seeds)))
         return
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder) / "outcomes.csv"
-        null_outcomes(options.model, options.outcomes, options.seed).to_csv(file, index=False)
-        command = sys.executable, "-m", "experiments.screening", *sys.argv[1:], "--file", file
-        records = {"screen": timed(*command)}
-        if options.rscript:
-            script = ROOT / "experiments" / "screening.R"
-            arguments = file, options.model, options.workers
-            records["glmmTMB"] = timed(options.rscript, script, *arguments)
-    table = pd.DataFrame(records).T
-    print(table.drop(columns=["estimate", "sd"]).infer_objects().round(3).to_string())
-    if options.rscript:
-        estimates, sds = (pd.DataFrame(table[name].to_dict()) for name in ("estimate", "sd"))
-        gaps = (estimates["screen"] - estimates["glmmTMB"]) / sds["glmmTMB"]
-        print(
-            f"glmmTMB / screen: {table['seconds'].iloc[1] / table['seconds'].iloc[0]:.2f} in time."
-        )
-        print(f"b_mean[trt:time] differs by at most {gaps.abs().max():.2f} standard errors.")
+    table = pd.concat({seed: compared(options, seed) for seed in options.seeds}, names=["seed"])
+    print(table.round(3).to_string(na_rep=""))
 
 
 if __name__ == "__main__":
