@@ -77,6 +77,17 @@ def test_float32_is_refused_where_it_is_wrong(method):
     assert "Float32 disagrees" in str(quietly(model, "advi", dtype="float32").diagnostics)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_advi_is_flagged_where_few_carriers_make_a_funnel(seed):
+    """NUTS gives the intercept about twice ADVI's sd on such data."""
+    random, subject = np.random.default_rng(seed), np.repeat(np.arange(100), 4)
+    rates = np.exp(6 + random.normal(size=100)) * (random.random(100) < 0.1)
+    y = random.poisson(rates[subject] * random.gamma(1, 1, 400))
+    data = pd.DataFrame({"id": subject, "trt": subject % 2, "y": y})
+    model = ab.Model("y ~ trt + (1 | s | id)", data, "nb2", zero="~ trt + (1 | s | id)")
+    assert "fit with method='nuts'" in str(quietly(model, "advi").diagnostics)
+
+
 def test_a_score_beside_its_bound_stays_inside_in_either_width():
     y = np.r_[np.random.default_rng(0).beta(2, 1, 200), 1 - 1e-9, 1, 1]
     model = ab.Model("y ~ 1", pd.DataFrame({"y": 100 * y}), "beta", bounds=(0, 100))

@@ -52,3 +52,26 @@ def test_workers_share_out_the_cores(workers, threads, monkeypatch):
 def test_modules_that_were_hidden_from_keras_can_be_imported():
     code = "import tfp_augbeta.runtime, matplotlib, tensorflow.keras; from scipy import signal"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+KILLED = """
+import time
+from tfp_augbeta.workflows.journal import Journal
+from tfp_augbeta.workflows.runner import Runner
+
+def job(_):
+    print("started", flush=True)
+    time.sleep(120)
+
+Runner(None, 1, False, "cpu").run("", job, ["0"], int, Journal(None, 1, {}))
+"""
+
+
+@pytest.mark.slow
+def test_workers_end_when_their_parent_is_killed():
+    """The output closes only when every process that holds it has ended."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([sys.executable, "-c", KILLED], **pipes) as parent:
+        assert parent.stdout.readline().strip() == b"started"
+        parent.kill()
+        parent.communicate(timeout=60)

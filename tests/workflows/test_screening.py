@@ -147,6 +147,23 @@ def test_a_contrast_is_on_the_outcomes_scale(unfitted):
     assert "Extrapolated" in table["note"].iloc[-1]
 
 
+def test_a_contrast_can_name_each_outcomes_own_column(unfitted):
+    formula, names = "{outcome} ~ trt * {outcome}_base + (1 | id)", ["full", "IL-6"]
+    table = screened(names, formula, contrast={"variable": "trt", "at": {"{outcome}_base": 0.5}})
+    assert table["label"].tolist() == ["trt: 1 - 0, {outcome}_base = 0.5"] * 2
+    fit = chosen_fit(ab.Model("`IL-6` ~ trt * `IL-6_base` + (1 | id)", scores(), "beta"))
+    assert table["estimate"][1] == pytest.approx(
+        fit.contrast("trt", at={"IL-6_base": 0.5}).estimate[0]
+    )
+    table = screened(names, formula, contrast={"variable": "{outcome}_base", "levels": [0, 1]})
+    assert table["label"].tolist() == ["{outcome}_base: 1 - 0"] * 2
+    assert screened(
+        names, formula, contrast={"variable": "trt", "slope": "{outcome}_base"}
+    ).ok.all()
+    with pytest.raises(ab.InputError, match=r"write '\{outcome\}_base'"):
+        screened(names, formula, contrast={"variable": "trt", "at": {"full_base": 0}})
+
+
 def test_a_screen_resumes_and_refuses_other_files(unfitted, tmp_path):
     screened(NAMES[:2], resume=(path := tmp_path / "run"))
     resumed = screened(resume=path, seed=None)

@@ -19,6 +19,7 @@ from tfp_augbeta.posterior.record import Posterior
 
 _REMEDY = "Do not rely on these estimates; fit with method='nuts'."
 _FEWEST = 30  # Draws to weigh against the posterior, however large the data.
+_UNEVEN = 0.3  # Weights that keep less than this share of the draws need no other strong sign.
 
 
 def report_variational(
@@ -35,7 +36,7 @@ def report_variational(
     if not fit.drift < 0.5:
         problems.append(f"The variational fit did not converge. {_REMEDY}")
     pareto_k, efficiency, moved = _importance_check(fit, checked, ratios)
-    if efficiency < 0.05 or (pareto_k > 0.7 and efficiency < 0.3) or moved:
+    if efficiency < 0.05 or (pareto_k > 0.7 and efficiency < _UNEVEN) or moved:
         where = f" of {some(moved)}" if moved else ""
         problems.append(
             f"The variational fit is a poor match to the posterior{where}: "
@@ -52,6 +53,11 @@ def report_variational(
         )
     surrogate = fit.surrogate
     if np.isfinite(gradients).all() and count > 3 * size:
+        if np.linalg.norm(surrogate.excess(checked, gradients), 2) > 1:
+            problems.append(
+                "The posterior has a funnel or a bend that the variational fit cannot follow, so "
+                f"some intervals are much too narrow. {_REMEDY}"
+            )
         surrogate = surrogate.widened(checked, gradients)
     geometry = Geometry(surrogate, fit.sites, np.zeros(len(fit.sites.factors)))
     x, values, effects, step = surrogate_draws(problem, geometry, settings, random)
@@ -123,16 +129,19 @@ def _node_noise(fit: VariationalFit) -> float:
 def _importance_check(
     fit: VariationalFit, x: np.ndarray, ratios: np.ndarray
 ) -> tuple[float, float, list[str]]:
-    """Pareto k, the effective share of the draws, and the labels whose mean the weights move."""
+    """Pareto k, the effective share of the draws, and the labels that the weights move."""
     problem, count = fit.bound.problem, len(x)
     if not np.isfinite(ratios).all():
         return np.inf, 0.0, []
     (weights,), (pareto_k,) = psis.smoothed(ratios[None])
     efficiency = float(1 / (count * weights @ weights))
     limit = max(0.5, 3 * np.linalg.norm(weights - 1 / count))
-    moved = [
-        label
-        for label, values in problem.labelled(fit.surrogate.at(x)).items()
-        if np.ptp(values) and abs(weights @ values - values.mean()) > limit * values.std()
-    ]
+
+    def is_moved(values: np.ndarray) -> bool:
+        mean, sd = weights @ values, values.std()
+        wider = efficiency < _UNEVEN and weights @ np.square(values - mean) > (1.3 * sd) ** 2
+        return wider or abs(mean - values.mean()) > limit * sd
+
+    labelled = problem.labelled(fit.surrogate.at(x))
+    moved = [label for label, values in labelled.items() if np.ptp(values) and is_moved(values)]
     return float(pareto_k), efficiency, moved

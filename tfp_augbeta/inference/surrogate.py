@@ -55,17 +55,21 @@ class Surrogate(NamedTuple):
         log_slope_gradient = self.skew * _KNEE * (x * x + _KNEE) ** -1.5 / slopes
         return gradients @ self.scale + (x + log_slope_gradient) / slopes
 
-    def widened(self, x: np.ndarray, gradients: np.ndarray) -> "Surrogate":
-        """A last step, with the spread put back that the ELBO takes from funnels and bends.
+    def excess(self, x: np.ndarray, gradients: np.ndarray) -> np.ndarray:
+        """The spread that the ELBO takes from funnels and bends, as a share of the surrogate's.
 
         If the residual score r has no linear trend, the posterior's covariance exceeds the
-        surrogate's by E[r r'] to second order. An excess too large for that order is cut.
+        surrogate's by E[r r'] to second order.
         """
-        better = self.improved(x, gradients, rate=0.8)[0]
         scores = self._residuals(x, gradients) * skewed(x, self.skew)[1]
         trend = np.c_[np.ones(len(x)), x]
         rest = scores - trend @ np.linalg.lstsq(trend, scores)[0]
-        spectrum, axes = np.linalg.eigh(rest.T @ rest / len(x))
+        return rest.T @ rest / len(x)
+
+    def widened(self, x: np.ndarray, gradients: np.ndarray) -> "Surrogate":
+        """A last step, with the `excess` put back. One too large for second order is cut."""
+        better = self.improved(x, gradients, rate=0.8)[0]
+        spectrum, axes = np.linalg.eigh(self.excess(x, gradients))
         excess = (axes * (spectrum / (1 + spectrum / _MOST_EXCESS))) @ axes.T
         return better._replace(scale=better.scale @ np.linalg.cholesky(np.eye(len(axes)) + excess))
 

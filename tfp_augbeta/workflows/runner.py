@@ -1,15 +1,17 @@
 """Run one job on many tasks: on this machine's cores, or on any executor."""
 
 import gc
+import os
 import pickle
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
+from multiprocessing import Pipe
 from typing import Any
 
 import cloudpickle
@@ -87,16 +89,18 @@ class Runner:
             return
         # Unlike the standard pool, loky never imports the caller's script again.
         workers = min(self.workers or loky.cpu_count(), tasks)
+        lifeline, held = Pipe(duplex=False)
         pool = loky.ProcessPoolExecutor(
             workers,
             initializer=_start_worker,
-            initargs=(max(loky.cpu_count() // workers, 1),),
+            initargs=(max(loky.cpu_count() // workers, 1), lifeline),
             env=dict.fromkeys(_THREAD_LIMITS, "1") | _WORKER_SETTINGS,
         )
-        try:
-            yield pool
-        finally:
-            pool.shutdown(kill_workers=True)
+        with lifeline, held:
+            try:
+                yield pool
+            finally:
+                pool.shutdown(kill_workers=True)
 
 
 def _as_finished(
@@ -151,8 +155,16 @@ def _quiet() -> Iterator[None]:
         yield
 
 
-def _start_worker(threads: int) -> None:
+def _end_with_parent(lifeline: Any) -> None:
+    """Nothing is ever sent. The other end closes when the parent ends, even by a kill."""
+    with suppress(EOFError, OSError):
+        lifeline.recv_bytes()
+    os._exit(1)
+
+
+def _start_worker(threads: int, lifeline: Any) -> None:
     """loky collects garbage between tasks, which need not scan TensorFlow's lasting objects."""
+    threading.Thread(target=_end_with_parent, args=(lifeline,), daemon=True).start()
     from tfp_augbeta import runtime  # noqa: F401
 
     limit_threads(threads)

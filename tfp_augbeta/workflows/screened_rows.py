@@ -1,6 +1,6 @@
 """What a screen reports of each fit: its parameters, or a contrast."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from inspect import signature
 from typing import Any
 
@@ -13,17 +13,21 @@ from tfp_augbeta.analysis.settings import check_settings, factor_levels, listed
 from tfp_augbeta.errors import InputError, choices
 from tfp_augbeta.fit import Fit
 from tfp_augbeta.posterior.fitted import Fitted
+from tfp_augbeta.spec.dataset import covariates
+from tfp_augbeta.spec.formula import parse
 from tfp_augbeta.spec.labelled import constants, label_ranges
+from tfp_augbeta.spec.recipe import PLACEHOLDER, STAND_IN, Recipe, outcomes_in
 from tfp_augbeta.workflows.discovery import wrong_sign
 
 FIELDS = ["label", *COLUMNS, "tail", "note"]
+_NAMING = ("variable", "at", "by", "baseline", "slope", "subject")
 _KEYWORDS = [
     n for n in signature(contrast).parameters if n not in ("fit", "data", "level", "draws")
 ]
 
 
-def checked_contrast(given: Any, design: Fitted) -> dict[str, Any]:
-    """The keywords of `fit.contrast`, with the levels that the whole design has."""
+def checked_contrast(given: Any, design: Fitted, recipe: Recipe) -> dict[str, Any]:
+    """The keywords of `fit.contrast` for the stand-in, with the levels of the whole design."""
     keywords = {"variable": given} if isinstance(given, str) else given
     if not isinstance(keywords, Mapping) or not isinstance(keywords.get("variable"), str):
         raise InputError(
@@ -36,6 +40,15 @@ def checked_contrast(given: Any, design: Fitted) -> dict[str, Any]:
     keywords = {"kind": "difference", **keywords}
     if keywords["kind"] not in list(KINDS):
         raise InputError(f"Unknown kind {keywords['kind']!r}. {choices(keywords['kind'], KINDS)}")
+    patterns = _patterns(design, recipe)
+    columns = {pattern: column for column, pattern in patterns.items()}
+
+    def shown(name: str) -> str:
+        if name in patterns:
+            raise InputError(f"'{name}' is one outcome's. In a contrast, write '{patterns[name]}'.")
+        return columns.get(name, name)
+
+    keywords = _renamed(keywords, shown)
     check_settings(
         design, dict.fromkeys([keywords["variable"], *listed(keywords.get("slope"))], 0), "contrast"
     )
@@ -45,7 +58,32 @@ def checked_contrast(given: Any, design: Fitted) -> dict[str, Any]:
     keywords["levels"] = listed(
         factor_levels(design, keywords["variable"], design.data) if levels is None else levels
     )
+    keywords = _renamed(keywords, lambda n: patterns.get(n, n).replace(PLACEHOLDER, STAND_IN))
     return dict(sorted(keywords.items()))
+
+
+def _patterns(design: Fitted, recipe: Recipe) -> dict[str, str]:
+    """The covariates that the model has for its one outcome, such as "a_base": "{outcome}_base"."""
+    known = design.data.columns
+    formulas = [parse(text, name, known) for name, text in recipe.texts.items()]
+    general = [name for formula in formulas for name in formula.variables(known)]
+    own = [name.replace(STAND_IN, PLACEHOLDER) for name in general if STAND_IN in name]
+    shown = [name for name in covariates(design.specification, known) if name not in general]
+    found = outcomes_in(pd.DataFrame(columns=shown), own)[:1] if own else []
+    return {pattern.replace(PLACEHOLDER, outcome): pattern for outcome in found for pattern in own}
+
+
+def _renamed(keywords: dict[str, Any], rename: Callable[[str], str]) -> dict[str, Any]:
+    """With each name of a column changed."""
+
+    def changed(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {changed(name): entry for name, entry in value.items()}
+        if isinstance(value, list | tuple):
+            return [changed(name) for name in value]
+        return rename(value) if isinstance(value, str) else value
+
+    return {key: changed(value) if key in _NAMING else value for key, value in keywords.items()}
 
 
 def parameter_rows(fit: Fit, level: float) -> list[list[Any]]:

@@ -81,7 +81,7 @@ def screen(
         everyone = replace(model.dataset, used=np.full(len(model.data), True))
         posterior: Any = None
         keywords = checked_contrast(
-            contrast, Fitted(model.specification, posterior, (model.data, everyone))
+            contrast, Fitted(model.specification, posterior, (model.data, everyone)), recipe
         )
         extra = [*listed(keywords.get("by")), *listed(keywords.get("subject"))]
     design = SharedDesign(recipe, model.data, extra)
