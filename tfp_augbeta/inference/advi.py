@@ -19,7 +19,7 @@ from tfp_augbeta.posterior.record import Posterior
 
 _REMEDY = "Do not rely on these estimates; fit with method='nuts'."
 _FEWEST = 30  # Draws to weigh against the posterior, however large the data.
-_UNEVEN = 0.3  # Weights that keep less than this share of the draws need no other strong sign.
+_UNEVEN = 0.3  # If the weights keep less than this share of the draws, milder signs count.
 
 
 def report_variational(

@@ -19,8 +19,8 @@ from tfp_augbeta.inference.transport import Sites
 from tfp_augbeta.runtime import tf
 
 _NODE_BUDGET = 400_000  # Units of Problem.work that cost next to nothing.
-_POINTS = 16  # For one call of the program, if the work is under the next line.
-_SMALL_WORK = 30_000
+_SMALL_WORK = 30_000  # Under this, a call of the program costs about as much as a point in it.
+_POINTS = 16  # For one call, if so.
 
 
 class Value(NamedTuple):
