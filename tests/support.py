@@ -36,6 +36,12 @@ def count_fit(method="nuts"):
     return count_model().fit(method, seed=1)
 
 
+def in_chunks(monkeypatch, work=1200):
+    """Makes any model with one factor a cohort."""
+    for name, value in (("_LEAST_WORK", 0), ("_LEAST_SUBJECTS", 0), ("_CHUNK_WORK", work)):
+        monkeypatch.setattr(f"tfp_augbeta.inference.cohort.{name}", value)
+
+
 def moments(draws):
     """Means and sds of a frame of draws, with their Monte Carlo errors."""
     return record.moments(np.stack([column.unstack().to_numpy() for _, column in draws.items()]))

@@ -9,10 +9,10 @@ from chosen_fits import chosen_fit
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import expit, log_expit, logsumexp
+from support import in_chunks
 
 import tfp_augbeta as ab
 from tfp_augbeta.analysis.parameters import take_draws
-from tfp_augbeta.inference import cohort
 from tfp_augbeta.inference.population import constrained
 from tfp_augbeta.inference.problem import Problem
 from tfp_augbeta.inference.smoothing import roughly_smoothed
@@ -108,8 +108,7 @@ def test_both_methods_recover_the_truth(monkeypatch):
     table = fit().summary()
     assert ((table.estimate - pd.Series(TRUTH)) / table.sd).abs().max() < 3
     assert_near_nuts(fit("advi"))
-    for name, value in (("_LEAST_WORK", 0), ("_LEAST_SUBJECTS", 0), ("_CHUNK_WORK", 700)):
-        monkeypatch.setattr(cohort, name, value)
+    in_chunks(monkeypatch, 700)
     assert_near_nuts(model().fit("advi", seed=1))
 
 

@@ -4,10 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import count_data, count_model
+from support import count_data, count_model, in_chunks
 
 import tfp_augbeta as ab
-from tfp_augbeta.inference import bound, cohort, width
+from tfp_augbeta.inference import bound, width
 from tfp_augbeta.inference.ascent import SiteFitter
 from tfp_augbeta.inference.problem import Problem
 from tfp_augbeta.inference.variational import first_fitter, fit_variational
@@ -51,8 +51,7 @@ def test_many_points_in_a_call_give_what_each_gives_alone(model, monkeypatch):
 @pytest.mark.parametrize("chunked", [False, True])
 def test_the_check_of_float32_sees_an_error_in_the_last_subjects(brisk, chunked, monkeypatch):
     if chunked:
-        for name, value in (("_LEAST_WORK", 0), ("_LEAST_SUBJECTS", 0), ("_CHUNK_WORK", 1200)):
-            monkeypatch.setattr(cohort, name, value)
+        in_chunks(monkeypatch)
     random = np.random.default_rng(0)
     fitter = first_fitter(
         problem_of(count_model(count_data(subjects=400)), brisk), "float32", random

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import assert_close_fits, count_data, count_model
+from support import assert_close_fits, count_data, count_model, in_chunks
 
 import tfp_augbeta as ab
 from tfp_augbeta.inference import cohort, variational
@@ -20,8 +20,7 @@ def uneven_model():
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    for name, value in (("_LEAST_WORK", 0), ("_LEAST_SUBJECTS", 0), ("_CHUNK_WORK", 1200)):
-        monkeypatch.setattr(cohort, name, value)
+    in_chunks(monkeypatch)
     monkeypatch.setattr(cohort, "_MINIBATCH", 2)
 
 
