@@ -19,7 +19,7 @@ from experiments.record import print_record
 from experiments.shapes import SHAPES
 
 
-def model_of(name: str) -> "ab.Model":
+def model_of(name: str) -> ab.Model:
     shape = SHAPES[name]
     return ab.Model(data=shape.frame(), **shape.keywords())
 

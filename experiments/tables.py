@@ -9,7 +9,7 @@ from experiments.cases import CASES
 from experiments.shapes import SHAPES
 
 SAMPLERS = ("stan", "numpyro", "nutpie")
-Runs = dict[str, list[dict]]
+type Runs = dict[str, list[dict]]
 
 
 def typical(records: list[dict], key: str) -> float:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from tfp_augbeta.workflows.replication import replicate
     from tfp_augbeta.workflows.screening import screen
 
-__version__ = "0.2.1"
+__version__ = "0.3.0"
 __all__ = [
     "Dropout",
     "Family",

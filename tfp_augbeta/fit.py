@@ -1,7 +1,7 @@
 """A fitted model."""
 
 import os
-from dataclasses import replace
+from copy import replace
 from functools import cached_property
 from math import log
 from typing import TYPE_CHECKING, Any
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 class Fit(Fitted):
     """What `Model.fit` returns. Printing it shows the model, the estimates and any problems."""
 
-    def __init__(self, model: "Model", posterior: Posterior):
+    def __init__(self, model: Model, posterior: Posterior):
         super().__init__(model.specification, posterior, model._rows)
         self.model = model
         self._criteria: dict[tuple[Any, ...], Criteria] = {}

@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import replace
+from copy import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -121,7 +121,7 @@ class Model:
     @classmethod
     def _of(
         cls, specification: Specification, rows: Rows | None, capacity: Capacity | None = None
-    ) -> "Model":
+    ) -> Model:
         model = object.__new__(cls)
         model._attach(specification, rows, capacity)
         return model
@@ -139,7 +139,7 @@ class Model:
     probability = probability
     simulate = simulate
 
-    def with_data(self, data: pd.DataFrame) -> "Model":
+    def with_data(self, data: pd.DataFrame) -> Model:
         """The same levels, knots, masses and priors on other rows.
 
         Data of about the same size run the programs that were compiled for this model.
@@ -248,7 +248,7 @@ class Model:
         return pd.DataFrame({label: draws.ravel() for label, draws in labelled.items()})
 
     @cached_property
-    def _view(self) -> "PlainView":
+    def _view(self) -> PlainView:
         from tfp_augbeta.joint.view import PlainView
 
         return PlainView(self.specification, self.dataset)

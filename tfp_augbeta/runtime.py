@@ -99,7 +99,7 @@ with collector_paused(), _standard_error_held(), _xla_flags(), warnings.catch_wa
         tf.function(tf.identity, jit_compile=True, autograph=False)(tf.constant(0.0))
 
 tfd = tfp.distributions
-Tensor = Any
+type Tensor = Any
 
 HOST = "/device:CPU:0"
 _REMEDIES = {

@@ -1,6 +1,6 @@
 """Ratios and contrasts claim neither more nor less than the fit knows."""
 
-from dataclasses import replace
+from copy import replace
 
 import numpy as np
 import pytest

@@ -1,6 +1,6 @@
 """Quantile residuals, and the probability of the uniform part."""
 
-from dataclasses import replace
+from copy import replace
 from functools import partial
 
 import numpy as np

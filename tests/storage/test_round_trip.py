@@ -2,7 +2,8 @@
 
 import datetime
 import pickle
-from dataclasses import fields, is_dataclass, replace
+from copy import replace
+from dataclasses import fields, is_dataclass
 from decimal import Decimal
 from functools import partial
 from zipfile import ZipFile

@@ -160,7 +160,7 @@ class _Averages:
     notes: np.ndarray
     remark: str
 
-    def compared(self, these: np.ndarray, those: np.ndarray, kind: str) -> "_Averages":
+    def compared(self, these: np.ndarray, those: np.ndarray, kind: str) -> _Averages:
         pairs = zip(self.notes[these], self.notes[those], strict=True)
         notes = np.array([" ".join(dict.fromkeys(pair)).strip() for pair in pairs], object)
         with np.errstate(divide="ignore", invalid="ignore"):

@@ -1,7 +1,8 @@
 """CPO, LPML, K-L divergence and WAIC, from pointwise log-likelihoods."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -80,7 +81,7 @@ class Criteria:
     def _unit(self) -> str:
         return "row" if self.leave_out is None else "group"
 
-    def replacing(self, units: np.ndarray, log_cpo: np.ndarray, error: np.ndarray) -> "Criteria":
+    def replacing(self, units: np.ndarray, log_cpo: np.ndarray, error: np.ndarray) -> Criteria:
         """With the results of refits in place of the estimates at these positions."""
         table = self.pointwise.reset_index(drop=True)
         for name in table.columns.intersection(["kl", "kl_population"]):

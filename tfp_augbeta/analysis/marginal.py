@@ -5,7 +5,8 @@ of the few predictors that the target reads. So the integral has one axis for ea
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 from functools import cache
 from itertools import product
 from math import ceil, pi, prod
@@ -16,7 +17,7 @@ from tfp_augbeta.analysis.parameters import Parameters, fixed_predictors
 from tfp_augbeta.analysis.targets import Target
 from tfp_augbeta.spec.dataset import Dataset
 
-Predictors = Mapping[str, np.ndarray]
+type Predictors = Mapping[str, np.ndarray]
 
 _NODES_AT_ONCE = 400_000
 _SPREADS = 2.0 ** (np.arange(-6, 14) / 3)  # Each has a rule, which serves any smaller spread.

@@ -32,8 +32,8 @@ class Moments:
     variance: pd.Series
     covariance: pd.DataFrame
     correlation: pd.DataFrame
-    lower: "Moments | None" = None
-    upper: "Moments | None" = None
+    lower: Moments | None = None
+    upper: Moments | None = None
 
     def __repr__(self) -> str:
         table = pd.DataFrame({"mean": self.mean, "variance": self.variance})
@@ -97,7 +97,7 @@ def _labelled(entries: Any, index: pd.Index, *ends: Moments) -> Moments:
 def _checked(given: Any, rows: int) -> np.ndarray:
     try:
         matrix = np.asarray(given, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         matrix = np.zeros(0)
     if matrix.shape != (rows, rows) or not np.isfinite(matrix).all():
         raise InputError(

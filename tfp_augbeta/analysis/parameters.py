@@ -38,7 +38,7 @@ class Parameters:
     def __len__(self) -> int:
         return len(self.coefficients["mean"])
 
-    def __getitem__(self, draws: slice | np.ndarray) -> "Parameters":
+    def __getitem__(self, draws: slice | np.ndarray) -> Parameters:
         parts = vars(self).values()
         return Parameters(*({name: part[name][draws] for name in part} for part in parts))
 

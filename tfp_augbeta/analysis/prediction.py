@@ -1,7 +1,8 @@
 """Predictions for the fitted rows or for new ones."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd

@@ -120,8 +120,8 @@ def _given_effects(specification: Specification, effects: object) -> dict[str, n
             raise InputError(f"The model has no grouping factor '{name}'. {advice}")
         try:
             given[name] = np.asarray(values, float).reshape(len(factors[name].effects))
-            valid = np.isfinite(given[name]).all()
-        except (TypeError, ValueError):
+            valid = bool(np.isfinite(given[name]).all())
+        except TypeError, ValueError:
             valid = False
         if not valid:
             raise InputError(

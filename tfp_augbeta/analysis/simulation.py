@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tfp_augbeta.model import Model
 
 
-def simulate(model: "Model", parameters: Any = None, *, seed: int | None = None) -> pd.DataFrame:
+def simulate(model: Model, parameters: Any = None, *, seed: int | None = None) -> pd.DataFrame:
     """The data with a new response, from new group effects.
 
     Rows that the model dropped get a missing response. With dropout, the frame has the rows used

@@ -14,7 +14,7 @@ _CHECKS = 4
 _LEARNT_AT_ONCE = 16
 _MOST_LEARNT = 480
 
-Table = Callable[[np.ndarray, np.ndarray], np.ndarray]
+type Table = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class Skeleton:

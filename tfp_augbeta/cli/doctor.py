@@ -32,7 +32,7 @@ def doctor() -> None:
         raise typer.Exit(1)
 
 
-def _check(model: "ab.Model", device: str) -> bool:
+def _check(model: ab.Model, device: str) -> bool:
     from tfp_augbeta.inference.gradient_check import MOST_ERROR, gradient_error
     from tfp_augbeta.runtime import tf
 
@@ -49,7 +49,7 @@ def _check(model: "ab.Model", device: str) -> bool:
     return passed
 
 
-def _trial() -> "ab.Model":
+def _trial() -> ab.Model:
     """Scores with a mass at one and correlated effects, which use most of the operations."""
     import numpy as np
     import pandas as pd

@@ -14,7 +14,7 @@ from tfp_augbeta.errors import InputError
 
 @takes_model
 def fit(
-    model: "ab.Model",
+    model: ab.Model,
     file: Table,
     method: Method = "nuts",
     chains: Annotated[int | None, Option(help="4 by default.")] = None,

@@ -47,7 +47,7 @@ def _model(
     ] = None,
     sheet: Sheet = None,
     **formulas: str | None,
-) -> "ab.Model":
+) -> ab.Model:
     leaving = None
     if dropout and dropout_time and dropout_visits:
         visits = dropout_visits.replace(",", " ").split()

@@ -46,7 +46,7 @@ def check_outputs(source: Path, outputs: dict[str, Path | None]) -> None:
 
 
 def print_frame(
-    frame: "pd.DataFrame", output: Format, as_text: Callable[["pd.DataFrame"], str] | None = None
+    frame: pd.DataFrame, output: Format, as_text: Callable[[pd.DataFrame], str] | None = None
 ) -> None:
     """A named index is printed as columns."""
     from tfp_augbeta.data.export import csv_text
@@ -64,8 +64,8 @@ def print_frame(
 
 
 def fit_and_print(
-    model: "Model", output: Format, level: float, beside: "pd.Series | None" = None, **settings: Any
-) -> "Fit":
+    model: Model, output: Format, level: float, beside: pd.Series | None = None, **settings: Any
+) -> Fit:
     """`beside` is a column to show before the estimates."""
     from tfp_augbeta.posterior.summary import as_text
 

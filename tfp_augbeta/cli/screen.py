@@ -16,7 +16,7 @@ from tfp_augbeta.errors import InputError, choices, counted
 
 @takes_model
 def screen(
-    model: "ab.Model",
+    model: ab.Model,
     file: Table,
     outcomes: Annotated[
         list[str],
@@ -64,7 +64,7 @@ def _as_text(table: Any) -> str:
     return "\n".join([numbers, *(f"{name}: {text}" for name, text in notes.to_numpy())])
 
 
-def _named(model: "ab.Model", texts: list[str]) -> list[str]:
+def _named(model: ab.Model, texts: list[str]) -> list[str]:
     """An outcome's exact name is never read as a list or a pattern."""
     from tfp_augbeta.spec.recipe import PLACEHOLDER, STAND_IN, outcomes_in
     from tfp_augbeta.workflows.outcomes import SharedDesign, general_recipe

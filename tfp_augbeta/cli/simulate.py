@@ -14,7 +14,7 @@ from tfp_augbeta.errors import InputError
 
 @takes_model
 def simulate(
-    model: "ab.Model",
+    model: ab.Model,
     parameters: Annotated[
         list[str] | None,
         Option("--parameters", "--parameter", help="Such as 'b_mean[trt]=0.3'; repeatable."),

@@ -7,7 +7,7 @@ import numpy as np
 
 from tfp_augbeta.runtime import Distribution, Tensor, tf, tfd
 
-Prepared = tuple[Tensor, ...]
+type Prepared = tuple[Tensor, ...]
 
 
 def _as_float(value: Any, dtype: Any) -> Tensor:
@@ -68,12 +68,12 @@ class ResponseDistribution(Distribution):
         """Whether each value can occur."""
         raise NotImplementedError
 
-    def broadcast(self, shape: Tensor) -> "ResponseDistribution":
+    def broadcast(self, shape: Tensor) -> ResponseDistribution:
         """The same law with a larger batch shape."""
         wider = {name: tf.broadcast_to(value, shape) for name, value in self._given.items()}
         return type(self)(**{**self.parameters, **wider})
 
-    def sliced(self, shape: Tensor, slices: Any) -> "ResponseDistribution":
+    def sliced(self, shape: Tensor, slices: Any) -> ResponseDistribution:
         """Part of the batch, once it has that larger shape."""
         return self.broadcast(shape)[slices]
 
@@ -109,7 +109,7 @@ class ResponseDistribution(Distribution):
     def _sliced(self, slices: Any) -> dict[str, Any]:
         return {name: self._over_batch(value)[slices] for name, value in self._given.items()}
 
-    def __getitem__(self, slices: Any) -> "ResponseDistribution":
+    def __getitem__(self, slices: Any) -> ResponseDistribution:
         return type(self)(**{**self.parameters, **self._sliced(slices)})
 
     def _parameter_control_dependencies(self, is_init: bool) -> list[Any]:

@@ -14,7 +14,7 @@ from tfp_augbeta.runtime import Tensor, tf
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
 
-Partials = Callable[[], Sequence[Tensor | None]]
+type Partials = Callable[[], Sequence[Tensor | None]]
 
 
 def analytic(function: Callable[..., tuple[Tensor, Partials]]) -> Callable[..., Tensor]:

@@ -26,7 +26,7 @@ class SiteFitter:
         self._draws = bound.outer_draws(pairs) if crossed else bound.draws
 
     @classmethod
-    def starting(cls, problem: Problem, dtype: str, random: np.random.Generator) -> "SiteFitter":
+    def starting(cls, problem: Problem, dtype: str, random: np.random.Generator) -> SiteFitter:
         """On sites that keep every effect near zero."""
         sites = first_sites(problem, problem.start())
         return cls(Bound(problem, dtype, sites, random), sites)

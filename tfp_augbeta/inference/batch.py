@@ -104,4 +104,4 @@ def _finite_or(state: State, other: State) -> State:
     """Chain by chain."""
     finite = is_finite(state)
     masks = finite[:, None], finite, finite[:, None]
-    return State(*map(tf.where, masks, state, other))
+    return State(*map(tf.where, masks, state, other, strict=True))

@@ -123,7 +123,8 @@ class Bound:
                 for parts in zip(*sweeps, strict=True)
             )
             heights = terms.sum(axis=-1, dtype=float).mean(axis=0).tolist()
-            return list(map(Value, heights, gradients.mean(0, dtype=float), noise.mean(axis=0)))
+            means = gradients.mean(axis=0, dtype=float), noise.mean(axis=0)
+            return list(map(Value, heights, *means, strict=True))
 
     def at_each(self, thetas: np.ndarray) -> list[Value]:
         parts = np.array_split(thetas, -(-len(thetas) // self._points))

@@ -9,7 +9,8 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import astuple, replace
+from copy import replace
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 

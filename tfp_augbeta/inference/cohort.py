@@ -1,7 +1,6 @@
 """The bound of a large cohort, as a sum over chunks of subjects that share one program."""
 
-from copy import copy
-from dataclasses import replace
+from copy import copy, replace
 from functools import partial
 
 import numpy as np
@@ -88,7 +87,7 @@ class Cohort:
         self.last_change = self._gradient = np.zeros(problem.structure.size)
         self.exacting = False
 
-    def minibatch(self) -> "Cohort":
+    def minibatch(self) -> Cohort:
         """The first few chunks, weighted to stand for all; or all, if a column is too rare."""
         batch, some = copy(self), self.fitters[:_MINIBATCH]
         for name, whole in self.problem.dataset.matrices.items():

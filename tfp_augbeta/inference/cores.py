@@ -5,12 +5,9 @@ import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 _POOL_NAME = "tfp-augbeta-core"
-_threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+_threads = os.process_cpu_count()
 
 
 def limit_threads(count: int) -> None:
@@ -24,7 +21,9 @@ def _pool(_process: int, threads: int | None) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, _POOL_NAME)
 
 
-def on_all_cores(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def on_all_cores[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> list[Result]:
     """Map in threads; a compiled program releases the interpreter while it runs."""
     items = list(items)
     # A thread that waited on its own pool could leave none free.

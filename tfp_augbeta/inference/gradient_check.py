@@ -26,7 +26,7 @@ def gradient(structure: Structure, arrays: Arrays, geometry: Geometry, position:
     return tape.gradient(value, position)
 
 
-def gradient_error(model: "Model", device: str) -> float:
+def gradient_error(model: Model, device: str) -> float:
     """The length of the error in a batch of gradients, as a share of their own length."""
     problem = Problem(model.specification, model.dataset, capacity_for(model.dataset), device)
     position = 0.3 * np.random.default_rng(0).standard_normal((4, problem.dimension))

@@ -21,7 +21,7 @@ from tfp_augbeta.spec.labelled import constants
 if TYPE_CHECKING:
     from tfp_augbeta.inference.checkpoint import Checkpoint
 
-Check = Callable[[Geometry, np.ndarray, np.ndarray], list[str]]
+type Check = Callable[[Geometry, np.ndarray, np.ndarray], list[str]]
 
 _MOST_RESTARTS = 3
 _MOST_THIN = 8
@@ -35,7 +35,7 @@ def sample(
     settings: Settings,
     check: Check,
     report: Report,
-    checkpoint: "Checkpoint | None" = None,
+    checkpoint: Checkpoint | None = None,
 ) -> Posterior:
     """Run NUTS, and save any checkpoint after each run of transitions.
 
@@ -98,7 +98,7 @@ def sample(
 
 
 def _begin(
-    chains: Chains, settings: Settings, checkpoint: "Checkpoint | None"
+    chains: Chains, settings: Settings, checkpoint: Checkpoint | None
 ) -> tuple[dict[str, Any], list[Any]]:
     """Start the chains, or put them back; also any saved state and its pieces."""
     if not (checkpoint and checkpoint.state):

@@ -44,13 +44,13 @@ class Problem:
         self.chart = chart_of(self.structure)
         self.noise_shapes = [(len(group.loadings), group.count) for group in self.arrays.groups]
 
-    def with_smoothing(self, smoothing: tuple[Smoothing, ...]) -> "Problem":
+    def with_smoothing(self, smoothing: tuple[Smoothing, ...]) -> Problem:
         """A model with smooths is fitted in the coordinates that this gives."""
         other = copy(self)
         other.arrays = self.arrays._replace(smoothing=smoothing)
         return other
 
-    def on(self, device: str) -> "Problem":
+    def on(self, device: str) -> Problem:
         other = copy(self)
         other.device = device
         return other

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-Report = Callable[[str, int, int | None], None]
+type Report = Callable[[str, int, int | None], None]
 
 
 @contextmanager

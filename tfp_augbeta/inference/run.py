@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from copy import copy
-from dataclasses import replace
+from copy import copy, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -46,7 +45,7 @@ def run(
     capacity: Capacity,
     settings: Settings,
     report: Report,
-    checkpoint: "Checkpoint | None" = None,
+    checkpoint: Checkpoint | None = None,
 ) -> Posterior:
     """Fit in float32 if that passes its checks, and otherwise start again in float64.
 
@@ -71,7 +70,7 @@ def run(
         if settings.dtype is None and dtype != "float64":
             try:
                 return _attempt(problem, settings, "float32", report, checkpoint)
-            except (width.Float32Error, FitError):
+            except width.Float32Error, FitError:
                 report("Changing to float64", 0, None)
                 problem = problem.on(_device(settings, wide=True))
         return _attempt(problem, settings, settings.dtype or "float64", report, checkpoint)
@@ -125,7 +124,7 @@ def _attempt(
     settings: Settings,
     dtype: str,
     report: Report,
-    checkpoint: "Checkpoint | None" = None,
+    checkpoint: Checkpoint | None = None,
 ) -> Posterior:
     random, *randoms = np.random.default_rng(settings.seed).spawn(1 + settings.chains)
     device = _kind(settings, problem.device)
@@ -172,7 +171,7 @@ def _nuts(
     random: np.random.Generator,
     randoms: list[np.random.Generator],
     report: Report,
-    checkpoint: "Checkpoint | None",
+    checkpoint: Checkpoint | None,
 ) -> Posterior:
     """A checkpoint of this float width takes the place of the variational fit."""
     host = problem.on(HOST)

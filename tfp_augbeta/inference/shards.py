@@ -6,7 +6,7 @@ gradient. The shares are summed, and NUTS runs on the sums as it does on one dev
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import replace
+from copy import replace
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -7,7 +7,7 @@ import numpy as np
 
 from tfp_augbeta.inference.ascent import Peak, bent
 
-Likelihood = Callable[[np.ndarray], tuple[float, np.ndarray]]
+type Likelihood = Callable[[np.ndarray], tuple[float, np.ndarray]]
 _MOST_STEPS = 100
 FLAT = 10.0  # A standard error, in steps that move a predictor or a log sd by 1.
 

@@ -66,7 +66,7 @@ class Surrogate(NamedTuple):
         rest = scores - trend @ np.linalg.lstsq(trend, scores)[0]
         return rest.T @ rest / len(x)
 
-    def widened(self, x: np.ndarray, gradients: np.ndarray) -> "Surrogate":
+    def widened(self, x: np.ndarray, gradients: np.ndarray) -> Surrogate:
         """A last step, with the `excess` put back. One too large for second order is cut."""
         better = self.improved(x, gradients, rate=0.8)[0]
         spectrum, axes = np.linalg.eigh(self.excess(x, gradients))
@@ -75,7 +75,7 @@ class Surrogate(NamedTuple):
 
     def improved(
         self, x: np.ndarray, gradients: np.ndarray, rate: float
-    ) -> tuple["Surrogate", np.ndarray]:
+    ) -> tuple[Surrogate, np.ndarray]:
         """A natural-gradient step on the ELBO, and the undamped step of the means and log sds.
 
         The surrogate's own score is taken off each gradient, so the noise vanishes as the fit

@@ -50,7 +50,7 @@ class Schedule(NamedTuple):
     location: Tensor
     centring: Tensor
 
-    def take(self, subjects: np.ndarray) -> "Schedule":
+    def take(self, subjects: np.ndarray) -> Schedule:
         return Schedule._make([*(part[..., subjects] for part in self[:4]), *self[4:]])
 
 

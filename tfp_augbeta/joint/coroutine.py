@@ -14,7 +14,7 @@ from tfp_augbeta.runtime import Tensor, tf, tfd
 from tfp_augbeta.spec.covariance import scale_triangle
 from tfp_augbeta.spec.records import Node
 
-Coroutine = Generator[Any, Tensor, None]
+type Coroutine = Generator[Any, Tensor]
 Root = tfd.JointDistributionCoroutine.Root
 
 

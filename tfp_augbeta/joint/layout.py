@@ -5,7 +5,8 @@ row, and unlike padding to the longest subject they never much outgrow the data.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 from math import ceil, sqrt
 
 import numpy as np

@@ -1,6 +1,7 @@
 """A model's equations, in pieces for the report's template to set."""
 
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 from itertools import count
 
 from tfp_augbeta.spec.design import INTERCEPT

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 def write_report(
-    fit: "Fit",
+    fit: Fit,
     path: str | os.PathLike[str],
     *,
     rows: bool = False,
@@ -109,7 +109,7 @@ def write_report(
         stream.write(page.encode(errors="replace"))
 
 
-def _check_nameless(fit: "Fit") -> None:
+def _check_nameless(fit: Fit) -> None:
     try:
         check_shareable(fit.specification, (fit.data, fit.dataset))
     except InputError:
@@ -119,7 +119,7 @@ def _check_nameless(fit: "Fit") -> None:
         ) from None
 
 
-def _request(fit: "Fit", asked: Any, time: str | None, rows: bool) -> Mapping[str, Any]:
+def _request(fit: Fit, asked: Any, time: str | None, rows: bool) -> Mapping[str, Any]:
     """One contrast, as the keywords of `fit.contrast`."""
     if isinstance(asked, str):
         at = None if time in (None, asked) else {time: usual_times(fit, str(time))}

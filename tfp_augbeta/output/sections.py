@@ -22,7 +22,7 @@ from tfp_augbeta.spec.labelled import constants
 if TYPE_CHECKING:
     from tfp_augbeta.fit import Fit
 
-Section = dict[str, Any]
+type Section = dict[str, Any]
 _MOST_LISTED = 20
 _LARGE = 20_000  # Rows past which influence uses fewer draws.
 _FIGURES = {
@@ -40,7 +40,7 @@ _FIGURES = {
 class Sections:
     """One report's settings. Only with `rows` may a section show individuals."""
 
-    fit: "Fit"
+    fit: Fit
     rows: bool
     level: float
     seed: int

@@ -9,7 +9,7 @@ from tfp_augbeta.posterior.record import Posterior
 from tfp_augbeta.spec.dataset import Dataset
 from tfp_augbeta.spec.records import Specification
 
-Rows = tuple[pd.DataFrame, Dataset]
+type Rows = tuple[pd.DataFrame, Dataset]
 
 
 def require_rows(rows: Rows | None) -> Rows:

@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 from tfp_augbeta.posterior.record import Posterior
 from tfp_augbeta.posterior.summary import check_level
 
-Range = tuple[float, float]
+type Range = tuple[float, float]
 
 
 def unbounded_slope(value: float, span: Range) -> float:

@@ -1,7 +1,7 @@
 """Turn a `Model`'s arguments into a specification."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from copy import replace
 from numbers import Integral
 from typing import Any
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from tfp_augbeta.spec.records import correlated_pairs
 
-Entry = Any
-Matrix = list[list[Entry]]
+type Entry = Any
+type Matrix = list[list[Entry]]
 
 
 def _is(entry: Entry, number: float) -> bool:
@@ -32,7 +32,7 @@ def times(left: Entry, right: Entry) -> Entry:
 
 def dot(left: Iterable[Entry], right: Iterable[Entry]) -> Entry:
     """The inner product over the shorter of the two."""
-    return total(map(times, left, right))
+    return total(map(times, left, right, strict=False))
 
 
 def minus(left: Entry, right: Entry) -> Entry:

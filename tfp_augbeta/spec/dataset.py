@@ -1,7 +1,8 @@
 """A specification's view of some rows: checked numbers, in the caller's order and units."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 

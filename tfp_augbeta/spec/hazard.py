@@ -40,7 +40,7 @@ class Stays:
     matrix: np.ndarray
     last: np.ndarray
 
-    def __getitem__(self, subjects: np.ndarray) -> "Stays":
+    def __getitem__(self, subjects: np.ndarray) -> Stays:
         return Stays(*(part[subjects] for part in vars(self).values()))
 
     @property

@@ -119,7 +119,7 @@ def _checked(specification: Specification, given: Any) -> dict[str, float]:
     labels = specification.labels
     try:
         values = constants(specification) | {key: float(value) for key, value in given.items()}
-    except (AttributeError, TypeError, ValueError):
+    except AttributeError, TypeError, ValueError:
         raise InputError("parameters must map each of model.labels to one number.") from None
     for key, value in values.items():
         if key not in labels:

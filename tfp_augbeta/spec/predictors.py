@@ -1,6 +1,6 @@
 """Build the record of one parameter: its design, its priors and their coordinates."""
 
-from dataclasses import replace
+from copy import replace
 from math import inf
 
 import numpy as np

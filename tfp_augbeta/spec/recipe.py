@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from copy import replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
@@ -32,7 +33,7 @@ class Recipe:
     trials: Any
     dropout: Any
 
-    def filled(self, outcome: str) -> "Recipe":
+    def filled(self, outcome: str) -> Recipe:
         """With this name for the placeholder, in the formulas and in the priors' keys."""
         priors = self.priors
         if isinstance(priors, Mapping):
@@ -40,11 +41,11 @@ class Recipe:
         texts = {name: _fill(text, outcome) for name, text in self.texts.items()}
         return replace(self, texts=texts, priors=priors, trials=_fill(self.trials, outcome))
 
-    def with_response(self, response: str) -> "Recipe":
+    def with_response(self, response: str) -> Recipe:
         right_side = parse(self.texts["mean"], "mean").right_side
         return replace(self, texts={**self.texts, "mean": f"{response} ~ {right_side}"})
 
-    def without(self, mass: str) -> "Recipe":
+    def without(self, mass: str) -> Recipe:
         """With no formula, link or hurdle for this mass."""
         return replace(
             self,

@@ -6,7 +6,8 @@ maps it to the user's units.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
@@ -31,7 +32,7 @@ class Node:
     name: str
     kind: Literal["b", "natural", "sd", "cor", "df", "loading"]
     laws: tuple[Law, ...]
-    sds: "Node | None" = None
+    sds: Node | None = None
     sizes: tuple[int, ...] = ()
 
     @cached_property
@@ -146,7 +147,7 @@ class Hazard:
     centring: np.ndarray
 
 
-Labelled = tuple[Node, tuple[str, ...]]
+type Labelled = tuple[Node, tuple[str, ...]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,12 +204,12 @@ class Specification:
         labels, weights = (at for _, own in self.labelled_nodes for at in own), set(self.weights)
         return sorted(labels, key=weights.__contains__)
 
-    def with_laws(self, law_of: Callable[[str, Law], Law]) -> "Specification":
+    def with_laws(self, law_of: Callable[[str, Law], Law]) -> Specification:
         """With each prior replaced, given its label."""
         labels = {id(node): own for node, own in self.labelled_nodes}
 
         def changed(node: Node) -> Node:
-            laws = tuple(map(law_of, labels[id(node)], node.laws))
+            laws = tuple(map(law_of, labels[id(node)], node.laws, strict=True))
             return replace(node, laws=laws, sds=node.sds and changed(node.sds))
 
         def fitted(predictor: Predictor) -> Predictor:

@@ -130,7 +130,7 @@ def check_bounds(bounds: object) -> tuple[float, float]:
         low, high = np.asarray(bounds, dtype=float).tolist()
         if -np.inf < low < high < np.inf:
             return low, high
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise InputError(f"bounds must be the scale's two ends, like (0, 100), not {bounds!r}.")
 

@@ -48,7 +48,7 @@ class Dropout:
                 )
         try:
             visits = np.unique(np.array(list(self.visits), float))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             visits = np.zeros(0)
         valid = np.isfinite(visits).all() and not isinstance(self.visits, str)
         if not (valid and 2 <= len(visits) <= MOST_VISITS):

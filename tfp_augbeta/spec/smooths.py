@@ -1,7 +1,7 @@
 """Add the penalised columns of a formula's smooths to its design."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from copy import replace
 
 import numpy as np
 import pandas as pd

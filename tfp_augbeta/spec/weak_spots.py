@@ -12,7 +12,7 @@ from tfp_augbeta.spec.records import Factor, Predictor, Specification, correlate
 from tfp_augbeta.spec.response import MASSES, TRIALS
 
 # The events that a design could separate, their inverse link, and the words for that.
-Sides = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray], str]
+type Sides = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray], str]
 _REMEDY = "Remove the term or merge levels; otherwise, report it with its prior."
 
 

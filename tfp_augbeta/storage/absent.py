@@ -1,6 +1,7 @@
 """A user's own family or TFP prior is code, which a file cannot hold, so `load` is given it."""
 
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 from math import inf
 from typing import Any, NoReturn
 

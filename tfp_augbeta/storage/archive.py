@@ -3,7 +3,8 @@
 import json
 import os
 import platform
-from dataclasses import dataclass, field, fields, replace
+from copy import replace
+from dataclasses import dataclass, field, fields
 from functools import partial
 from importlib.metadata import distributions
 from typing import Any

@@ -16,7 +16,7 @@ from tfp_augbeta.storage.values import decode, encode
 MOST_BYTES = 4 * 10**9
 MOST_JSON_BYTES = 200 * 10**6
 
-Members = dict[str, bytes]
+type Members = dict[str, bytes]
 
 
 def pack(name: str, document: Any) -> Members:

@@ -61,7 +61,7 @@ def _type_name(kind: Any) -> str:
     """pandas cannot read back the name of every type, such as Arrow's decimals."""
     try:
         pd.api.types.pandas_dtype(str(kind))
-    except (TypeError, NotImplementedError):
+    except TypeError, NotImplementedError:
         return "object"
     return str(kind)
 

@@ -7,7 +7,8 @@ by field, so a field that is added with a default needs nothing here; a new reco
 
 import datetime
 from collections.abc import Callable
-from dataclasses import fields, replace
+from copy import replace
+from dataclasses import fields
 from decimal import Decimal
 from math import isfinite
 from typing import Any

@@ -1,7 +1,7 @@
 """One design, and a model of each outcome on it."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from copy import replace
 from functools import partial
 
 import numpy as np

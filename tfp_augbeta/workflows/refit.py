@@ -1,7 +1,7 @@
 """Exact CPO: fit the model again without a row or a group, and predict it."""
 
 import warnings
-from dataclasses import replace
+from copy import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,11 +20,11 @@ if TYPE_CHECKING:
     from tfp_augbeta.fit import Fit
     from tfp_augbeta.model import Model
 
-Weighted = tuple[np.ndarray, np.ndarray]
+type Weighted = tuple[np.ndarray, np.ndarray]
 _MOST_UNASKED = 100
 
 
-def refitted(fit: "Fit", plan: Plan, found: Criteria, which: Any, nodes: int | None) -> Criteria:
+def refitted(fit: Fit, plan: Plan, found: Criteria, which: Any, nodes: int | None) -> Criteria:
     """The criteria with the unreliable units, or those named, refitted by the fit's own method."""
     if found.estimator != "psis":
         raise InputError("refit corrects the default estimator. Leave estimator out.")
@@ -57,7 +57,7 @@ def _chosen(found: Criteria, which: Any) -> np.ndarray:
     return np.flatnonzero(labels.isin(wanted))
 
 
-def _left_out(fit: "Fit", plan: Plan, unit: int, nodes: int | None) -> tuple[float, float, bool]:
+def _left_out(fit: Fit, plan: Plan, unit: int, nodes: int | None) -> tuple[float, float, bool]:
     """The unit's log CPO, its Monte Carlo error, and whether the refit was free of problems."""
     groups = np.arange(len(plan.labels)) if plan.groups is None else plan.groups
     rest = fit.data.iloc[np.flatnonzero(fit.dataset.used)[groups != unit]]
@@ -78,7 +78,7 @@ def _left_out(fit: "Fit", plan: Plan, unit: int, nodes: int | None) -> tuple[flo
     return *_bridge(*sides), other.diagnostics.ok
 
 
-def _model_of(fit: "Fit", rest: pd.DataFrame) -> "Model":
+def _model_of(fit: Fit, rest: pd.DataFrame) -> Model:
     """Leaving out a subject's last row does not make it a dropout."""
     model, hazard = fit.model.with_data(rest), fit.specification.hazard
     if not (hazard and fit.dataset.stays):
@@ -107,7 +107,7 @@ def _bridge(full: Weighted, without: Weighted) -> tuple[float, float]:
     return log_cpo, float(np.sqrt(variance))
 
 
-def _on_all_levels(parameters: Parameters, fit: "Fit", other: "Fit") -> Parameters:
+def _on_all_levels(parameters: Parameters, fit: Fit, other: Fit) -> Parameters:
     """A level that left with the unit has its effects drawn anew."""
     effects = {}
     for factor, whole, left in zip(

@@ -4,7 +4,8 @@ import os
 import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 from inspect import signature
 from typing import Any
 
@@ -22,7 +23,7 @@ from tfp_augbeta.workflows.journal import Journal
 from tfp_augbeta.workflows.runner import FAILURES, Runner, reason
 from tfp_augbeta.workflows.study import Study
 
-Analysis = Model | Callable[[pd.DataFrame], Model | pd.DataFrame]
+type Analysis = Model | Callable[[pd.DataFrame], Model | pd.DataFrame]
 MOST_REPLICATES = 1_000_000
 _NUMBERS = ["truth", *COLUMNS, "rank", "draws"]
 
@@ -112,7 +113,7 @@ def _checked_truth(model: Model, truth: Any) -> dict[str, float] | None:
         return None
     try:
         values = {str(label): float(value) for label, value in truth.items()}
-    except (AttributeError, TypeError, ValueError):
+    except AttributeError, TypeError, ValueError:
         raise InputError(
             "truth must map each of model.labels to one number, or be None to draw from the prior."
         ) from None

@@ -4,7 +4,8 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -31,7 +32,7 @@ from tfp_augbeta.workflows.screened_rows import (
     parameter_rows,
 )
 
-Task = tuple[str, pd.DataFrame]
+type Task = tuple[str, pd.DataFrame]
 
 
 def screen(

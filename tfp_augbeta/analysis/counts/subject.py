@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -98,7 +99,7 @@ class Subject:
     def __len__(self) -> int:
         return len(self.fixed["mean"])
 
-    def __getitem__(self, draws: slice) -> "Subject":
+    def __getitem__(self, draws: slice) -> Subject:
         fixed = {name: values[draws] for name, values in self.fixed.items()}
         terms = tuple(replace(term, root=term.root[draws]) for term in self.terms)
         return replace(self, fixed=fixed, terms=terms)
@@ -112,7 +113,7 @@ class Subject:
         """How many effects the rows have in all."""
         return sum(term.shape[0] * term.shape[1] for term in self.terms)
 
-    def take(self, rows: np.ndarray) -> "Subject":
+    def take(self, rows: np.ndarray) -> Subject:
         """Some of the rows, with only their own levels."""
         terms = tuple(
             replace(term, loadings=term.loadings[rows], codes=pd.factorize(term.codes[rows])[0])

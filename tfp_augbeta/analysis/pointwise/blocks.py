@@ -18,19 +18,19 @@ class Sets(NamedTuple):
     sizes: np.ndarray
 
     @classmethod
-    def by_code(cls, codes: np.ndarray) -> "Sets":
+    def by_code(cls, codes: np.ndarray) -> Sets:
         return cls(np.argsort(codes, kind="stable"), np.bincount(codes))
 
     @property
     def starts(self) -> np.ndarray:
         return np.cumsum(self.sizes) - self.sizes
 
-    def take(self, chosen: np.ndarray) -> "Sets":
+    def take(self, chosen: np.ndarray) -> Sets:
         sizes = self.sizes[chosen]
         jumps = np.repeat(self.starts[chosen] - (np.cumsum(sizes) - sizes), sizes)
         return Sets(self.rows[np.arange(sizes.sum()) + jumps], sizes)
 
-    def less(self, rows: np.ndarray) -> "Sets":
+    def less(self, rows: np.ndarray) -> Sets:
         """Each set without one of its rows."""
         return Sets(self.rows[self.rows != np.repeat(rows, self.sizes)], self.sizes - 1)
 
@@ -61,7 +61,7 @@ class Shape:
     single: bool
 
     @classmethod
-    def holding(cls, sizes: np.ndarray) -> "Shape":
+    def holding(cls, sizes: np.ndarray) -> Shape:
         height = tile_height(sizes)
         tiles = max(-(-_CELLS // height), -(-int(sizes.max()) // height))
         return cls(height, 16 * -(-tiles // 16), single=bool(height == sizes.max()))

@@ -47,7 +47,7 @@ class Plan:
         found = take_draws(self.fit, most, self.needs_effects)
         return found, np.zeros(len(found))
 
-    def evaluator(self, parameters: Parameters, nodes: int | None = None) -> "Evaluator":
+    def evaluator(self, parameters: Parameters, nodes: int | None = None) -> Evaluator:
         from tfp_augbeta.analysis.pointwise.integrator import Evaluator, Integrator
 
         fit = self.fit
@@ -57,7 +57,7 @@ class Plan:
         effects = fit.posterior.effects()[fit.specification.factors[self.integrated].name]
         return Integrator(*shared, self.integrated, effects[:, :50].mean(axis=(0, 1)), nodes)
 
-    def terms(self, evaluator: "Evaluator", units: np.ndarray | None = None) -> Iterator["Terms"]:
+    def terms(self, evaluator: Evaluator, units: np.ndarray | None = None) -> Iterator[Terms]:
         """For these units, or for all."""
         from tfp_augbeta.analysis.pointwise import stream
         from tfp_augbeta.analysis.pointwise.integrator import Integrator

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from tfp_augbeta.analysis.pointwise.blocks import Block, Sets
 from tfp_augbeta.analysis.pointwise.integrator import Evaluator, Integrator
 from tfp_augbeta.inference.cores import on_all_cores
 
-Result = TypeVar("Result")
 _BLOCKS_AT_ONCE = 16
 _CROWDING = 3.0  # A row gets nodes of its own if leaving it out crowds the shared ones this much.
 _MOST_WAITING = 2000
@@ -31,7 +30,7 @@ class Terms(NamedTuple):
     log_likelihood: np.ndarray
     expected: np.ndarray
 
-    def take(self, chosen: np.ndarray) -> "Terms":
+    def take(self, chosen: np.ndarray) -> Terms:
         return Terms(*(part[chosen] for part in self))
 
 
@@ -39,7 +38,9 @@ def _joined(parts: Iterable[Terms]) -> Terms:
     return Terms(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _each_block(function: Callable[[Block], Result], blocks: Iterator[Block]) -> Iterator[Result]:
+def _each_block[Result](
+    function: Callable[[Block], Result], blocks: Iterator[Block]
+) -> Iterator[Result]:
     while some := list(islice(blocks, _BLOCKS_AT_ONCE)):
         yield from on_all_cores(function, some)
 

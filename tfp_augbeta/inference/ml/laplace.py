@@ -21,7 +21,7 @@ from tfp_augbeta.joint.coroutine import distributions_at
 from tfp_augbeta.joint.structure import Structure
 from tfp_augbeta.runtime import Tensor, tf
 
-Sums = list[np.ndarray]  # `[units, A]` for the cells, then `[levels, K]` for each factor.
+type Sums = list[np.ndarray]  # `[units, A]` for the cells, then `[levels, K]` for each factor.
 _STEP = 1e-4
 _STEP_IN_SDS = 2e-3
 _MOST_STEPS = 50

@@ -10,14 +10,14 @@ if TYPE_CHECKING:
     from tfp_augbeta.fit import Fit
 
 
-def smooth_terms(fit: "Fit") -> list[tuple[str, str]]:
+def smooth_terms(fit: Fit) -> list[tuple[str, str]]:
     """Each smooth's parameter and term."""
     predictors = fit.specification.all_predictors
     return [(p.name, term.name) for p in predictors if p.formula for term in p.formula.smooths]
 
 
 def smooth(
-    fit: "Fit",
+    fit: Fit,
     term: str | None = None,
     parameter: str | None = None,
     *,

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 _MOST_VISITS = 10
 
 
-def slopes(fit: "Fit") -> list[str]:
+def slopes(fit: Fit) -> list[str]:
     """The labels of the coefficients other than intercepts and the weights of smooths."""
     predictors = fit.specification.predictors
     labels = (label for p in predictors if p.design for label in p.labels[: p.design.fixed])
@@ -36,7 +36,7 @@ def slopes(fit: "Fit") -> list[str]:
 
 
 def coefficients(
-    fits: "Fit | Mapping[str, Fit]",
+    fits: Fit | Mapping[str, Fit],
     labels: str | Sequence[str] | None = None,
     *,
     level: float = 0.95,
@@ -74,7 +74,7 @@ def _dodge(count: int, width: float) -> np.ndarray:
     return (np.arange(count) - (count - 1) / 2) * width / count
 
 
-def usual_times(fit: "Fit", time: str) -> list[Any]:
+def usual_times(fit: Fit, time: str) -> list[Any]:
     """The levels of a factor, or a few visits; otherwise round values where most rows lie."""
     check_settings(fit, {time: 0}, "time")
     if levels := coded_levels(fit, time):
@@ -92,7 +92,7 @@ def usual_times(fit: "Fit", time: str) -> list[Any]:
 
 
 def arms(
-    fit: "Fit",
+    fit: Fit,
     arm: str,
     time: str,
     *,
@@ -150,7 +150,7 @@ def arms(
     return ax
 
 
-def _quantity(fit: "Fit", options: Mapping[str, Any]) -> str:
+def _quantity(fit: Fit, options: Mapping[str, Any]) -> str:
     what, name = options.get("what"), fit.specification.response.name
     quantity = f"parameter '{what}'" if what else f"mean {name}"
     if Target(fit.specification, what).heavy and options.get("effects") != "typical":
@@ -161,7 +161,7 @@ def _quantity(fit: "Fit", options: Mapping[str, Any]) -> str:
 
 
 def correlation(
-    fit: "Fit",
+    fit: Fit,
     new: pd.DataFrame,
     time: str,
     *,

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 _MASS_WIDTH = 0.03
 
 
-def responses(source: "Fit | Model") -> np.ndarray:
+def responses(source: Fit | Model) -> np.ndarray:
     """Of the rows used; scores run from 0 to 1."""
     if source.dataset.y is None:
         name = source.specification.response.name
@@ -44,7 +44,7 @@ def responses(source: "Fit | Model") -> np.ndarray:
 class _Classes:
     """The bars of a histogram, in the user's units. A mass stands just outside its bound."""
 
-    def __init__(self, source: "Fit | Model", bins: int):
+    def __init__(self, source: Fit | Model, bins: int):
         self._response = response = source.specification.response
         y = responses(source)
         self.edges = bin_edges(response, y, whole_number("bins", bins, 1, 1000))
@@ -79,16 +79,14 @@ class _Classes:
             labels = [*(f"{tick:,.0f}" for tick in ticks), f"\u2265{last:,.0f}"]
             ax.set_xticks([*ticks, self.centres[-1]], labels)
 
-    def predicted(
-        self, fit: "Fit", level: float, draws: int | None, seed: int | None
-    ) -> np.ndarray:
+    def predicted(self, fit: Fit, level: float, draws: int | None, seed: int | None) -> np.ndarray:
         """`[3, classes]`: the replicates' mean frequency, and the ends of its interval."""
         tail = (1 - check_level(level)) / 2
         counts = replicated_frequencies(fit, self.edges, draws, seed)[:, self.shown]
         return np.vstack([counts.mean(axis=0), np.quantile(counts, [tail, 1 - tail], axis=0)])
 
 
-def histogram(source: "Fit | Model", *, bins: int = 25, ax: Axes | None = None) -> Axes:
+def histogram(source: Fit | Model, *, bins: int = 25, ax: Axes | None = None) -> Axes:
     """The response of a model or a fit, with a bar of its own for each bound that has a mass.
 
     The last bar of a count gathers its long tail, about 1% of the rows.
@@ -104,7 +102,7 @@ def histogram(source: "Fit | Model", *, bins: int = 25, ax: Axes | None = None) 
 
 
 def overlay(
-    fit: "Fit",
+    fit: Fit,
     *,
     bins: int = 25,
     level: float = 0.95,
@@ -126,7 +124,7 @@ def overlay(
 
 
 def rootogram(
-    fit: "Fit",
+    fit: Fit,
     *,
     bins: int = 25,
     level: float = 0.95,
@@ -165,7 +163,7 @@ def densities(
     given = {"mean": mean, "precision": precision, "alpha": alpha}
     try:
         values = {name: np.array(value, float).ravel() for name, value in given.items()}
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError("mean, precision and alpha must be numbers, or lists of them.") from None
     curves = [dict(zip(values, row, strict=True)) for row in product(*values.values())]
     if not curves or not all(

@@ -18,7 +18,7 @@ _HIDDEN = 5  # Without `rows`, so many residuals at each end are left out.
 
 
 def qq(
-    fit: "Fit",
+    fit: Fit,
     *,
     rows: bool = True,
     level: float = 0.95,
@@ -53,7 +53,7 @@ def qq(
     return ax
 
 
-def influence(fits: "Fit | Mapping[str, Fit]", *, ax: Axes | None = None, **options: Any) -> Axes:
+def influence(fits: Fit | Mapping[str, Fit], *, ax: Axes | None = None, **options: Any) -> Axes:
     """Each row's K-L divergence, for one fit or several by name. `options` go to `criteria`.
 
     Rows are numbered from 1 in the order of the data. A hollow mark is an unreliable estimate.

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _MOST_NAMED = 30
 
 
-def _factor(source: "Fit | Model", group: str | None) -> int:
+def _factor(source: Fit | Model, group: str | None) -> int:
     """The position of the named factor, or of the subjects."""
     names = [factor.name for factor in source.specification.factors]
     if not names:
@@ -31,7 +31,7 @@ def _factor(source: "Fit | Model", group: str | None) -> int:
 
 
 def profiles(
-    source: "Fit | Model",
+    source: Fit | Model,
     time: str,
     *,
     group: str | None = None,
@@ -94,7 +94,7 @@ def profiles(
     return ax
 
 
-def _mask(source: "Fit | Model", outliers: Any) -> np.ndarray:
+def _mask(source: Fit | Model, outliers: Any) -> np.ndarray:
     index, mask = source.data.index[source.dataset.used], np.asarray(outliers)
     aligned = not isinstance(outliers, pd.Series) or outliers.index.equals(index)
     if mask.dtype != bool or mask.shape != index.shape or not aligned:
@@ -124,7 +124,7 @@ def _smooth(times: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def effects(
-    fit: "Fit",
+    fit: Fit,
     group: str | None = None,
     effect: str | None = None,
     *,
