@@ -51,9 +51,11 @@ def sample(
     def save_tuning(tuning: Tuning) -> None:
         save(tuning.draws, tuning={k: v for k, v in vars(tuning).items() if k != "draws"})
 
-    draws, restarts, problems = Draws(problem, settings), 0, list(saved.get("problems", ()))
+    draws, problems = Draws(problem, settings), list(saved.get("problems", ()))
+    restarts: list[dict[str, Any]] = list(saved.get("restarts", ()))
+    details: dict[str, Any] = {}
     if "pace" in saved:
-        pace, warmup, restarts = Pace(*saved["pace"]), saved["warmup"], saved["restarts"]
+        pace, warmup = Pace(*saved["pace"]), saved["warmup"]
         draws.restore(pieces, saved["thin"])
     else:
         tuning = Tuning(**saved["tuning"], draws=pieces) if saved else None
@@ -63,27 +65,36 @@ def sample(
         while len(draws) < settings.draws or _wants_more(chains, draws, settings):
             if len(draws) == settings.draws:
                 draws.halve()
-            report(_stage(restarts, draws.thin), len(draws), settings.draws)
+            report(_stage(len(restarts), draws.thin), len(draws), settings.draws)
             left = settings.draws * draws.thin - draws.transitions
             count = min(_run_length(chains, pace, settings.batched), left)
             stretch = chains.advance(count, pace)
             draws.extend(stretch)
-            adapting = settings.warmup is None and restarts < _MOST_RESTARTS
-            if adapting and pace.depth == MOST_DEPTH and stretch.statistics["diverging"].any():
+            adapting = settings.warmup is None and len(restarts) < _MOST_RESTARTS
+            divergences = int(stretch.statistics["diverging"].sum())
+            if adapting and pace.depth == MOST_DEPTH and divergences:
                 # The step was too long for some region, so all of this was still warm-up.
-                warmup, restarts = warmup + draws.transitions, restarts + 1
+                warmup += draws.transitions
+                restarts.append(
+                    {
+                        "transitions": draws.transitions,
+                        "divergences": divergences,
+                        "step_size": pace.step,
+                    }
+                )
                 pace, draws = pace_for(0.6 * pace.step, problem.dimension), Draws(problem, settings)
             course = {"pace": pace, "warmup": warmup, "restarts": restarts, "thin": draws.thin}
             save(draws.pieces, **course, problems=problems)
     except KeyboardInterrupt:
         if len(draws) < 4:
             raise
+        details["interrupted"] = True
         problems.append(
             f"Sampling was interrupted after {len(draws):,} of {settings.draws:,} draws a chain. "
             f"Those draws are kept; {'resume' if checkpoint else 'fit again'} for the rest."
         )
     geometry, kept = chains.geometry, draws.positions()
-    details = {"warmup": warmup, "thin": draws.thin, "jumps": chains.jumping}
+    details |= {"warmup": warmup, "thin": draws.thin, "jumps": chains.jumping, "restarts": restarts}
     if settings.superchains:
         details["superchains"] = settings.superchains
     return Posterior(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tfp_augbeta.errors import some
+from tfp_augbeta.errors import counted, some
 from tfp_augbeta.posterior.record import Posterior
 
 MOST_R_HAT = 1.01
@@ -44,9 +44,15 @@ class Diagnostics:
         raise AttributeError(f"These diagnostics have no {name!r}.")
 
     def __repr__(self) -> str:
-        if self.ok:
-            return "No problems found."
-        return "\n".join(["This fit has problems:", *(f"  - {line}" for line in self.problems)])
+        lines = ["No problems found." if self.ok else "This fit has problems:"]
+        lines += [f"  - {problem}" for problem in self.problems]
+        if restarts := self.details.get("restarts"):
+            divergences = sum(restart["divergences"] for restart in restarts)
+            lines.append(
+                f"After {counted(divergences, 'divergence')}, the draws were discarded and begun "
+                f"again with a shorter step ({counted(len(restarts), 'restart')})."
+            )
+        return "\n".join(lines)
 
 
 def diagnose(posterior: Posterior, convergence: pd.DataFrame | None) -> Diagnostics:
