@@ -1,7 +1,7 @@
 """A fitted model."""
 
 import os
-from copy import replace
+from copy import deepcopy, replace
 from functools import cached_property
 from math import log
 from typing import TYPE_CHECKING, Any
@@ -87,11 +87,12 @@ class Fit(Fitted):
             found = estimate(plan, estimator, draws, nodes)
             own = () if self.diagnostics.ok else ("The fit has problems; see its diagnostics.",)
             self._criteria[key] = replace(found, notes=(*own, *found.notes))
+        found = deepcopy(self._criteria[key])
         if refit is False:
-            return self._criteria[key]
+            return found
         from tfp_augbeta.workflows.refit import refitted
 
-        return refitted(self, plan, self._criteria[key], refit, nodes)
+        return refitted(self, plan, found, refit, nodes)
 
     def report(self, path: str | os.PathLike[str], **options: Any) -> None:
         """Write one self-contained HTML page. `output.report.write_report` has the options."""
@@ -117,9 +118,13 @@ class Fit(Fitted):
         return summary.convergence(values, set(constants(self.specification)), superchains)
 
     @cached_property
+    def _diagnostics(self) -> Diagnostics:
+        return diagnose(self.posterior, self._convergence)
+
+    @property
     def diagnostics(self) -> Diagnostics:
         """`.ok`, and `.problems`: sentences that name the parameter and the remedy."""
-        return diagnose(self.posterior, self._convergence)
+        return deepcopy(self._diagnostics)
 
     def _maximised(self, name: str) -> Any:
         if not self.posterior.point:
@@ -166,7 +171,8 @@ class Fit(Fitted):
 
     def to_arviz(self) -> Any:
         """ArviZ's `xarray.DataTree`: posterior, sample_stats, observed_data and group_effects."""
-        return to_arviz(self.posterior, self.specification, self.dataset, self.index)
+        tree = to_arviz(self.posterior, self.specification, self.dataset, self.index)
+        return tree.copy(deep=True)
 
     def describe_method(self) -> str:
         """How the estimates were made."""

@@ -20,7 +20,7 @@ from tfp_augbeta.fit import Fit
 from tfp_augbeta.inference.progress import reporting
 from tfp_augbeta.inference.settings import check_settings
 from tfp_augbeta.joint.layout import Capacity, capacity_for
-from tfp_augbeta.posterior.fitted import Rows, require_rows
+from tfp_augbeta.posterior.fitted import Rows, frame_of, require_rows
 from tfp_augbeta.spec.build import specify
 from tfp_augbeta.spec.columns import as_frame
 from tfp_augbeta.spec.dataset import Dataset, read_dataset
@@ -128,8 +128,8 @@ class Model:
 
     @property
     def data(self) -> pd.DataFrame:
-        """The frame that the model was given, dropped rows included."""
-        return require_rows(self._rows)[0]
+        """A copy of the frame that the model was given, dropped rows included."""
+        return frame_of(self._rows)
 
     @property
     def dataset(self) -> Dataset:

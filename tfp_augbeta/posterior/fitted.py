@@ -22,6 +22,11 @@ def require_rows(rows: Rows | None) -> Rows:
     return rows
 
 
+def frame_of(rows: Rows | None) -> pd.DataFrame:
+    """A frame that its receiver may change. pandas copies a column only when it is written to."""
+    return require_rows(rows)[0].copy(deep=False)
+
+
 @dataclass(frozen=True, eq=False)
 class Fitted:
     """`rows` is None for a fit that was saved without its data."""
@@ -32,8 +37,8 @@ class Fitted:
 
     @property
     def data(self) -> pd.DataFrame:
-        """The caller's frame, dropped rows included."""
-        return require_rows(self.rows)[0]
+        """A copy of the caller's frame, dropped rows included."""
+        return frame_of(self.rows)
 
     @property
     def dataset(self) -> Dataset:
