@@ -5,16 +5,40 @@ import pandas as pd
 
 from tfp_augbeta.analysis.expectation import blocks
 from tfp_augbeta.analysis.intervals import COLUMNS, summarise
-from tfp_augbeta.errors import InputError, choices
+from tfp_augbeta.errors import InputError, choices, some
 from tfp_augbeta.posterior.fitted import Fitted
 from tfp_augbeta.posterior.summary import check_level
-from tfp_augbeta.spec.factors import subjects_place
+from tfp_augbeta.spec.subjects import subject_factors
+
+# Weightings that differ in less than this share of the weight give much the same average.
+_SLIGHT = 0.01
+
+
+def possible_subjects(fit: Fitted) -> tuple[int, ...]:
+    """The places of the factors whose levels could be the subjects, with the likeliest first."""
+    several = len(fit.specification.factors) > 1
+    return subject_factors(fit.specification, fit.data[fit.dataset.used] if several else None)
 
 
 def subject_factor(fit: Fitted) -> int:
-    """The place of the factor whose levels are the subjects."""
-    sizes = [len(grouping.levels) for grouping in fit.dataset.groupings]
-    return subjects_place(sizes, len(fit.dataset))
+    """The place of the factor whose levels count equally in an average."""
+    places = possible_subjects(fit)
+    check_weights(fit, {place: fit.dataset.groupings[place].codes for place in places})
+    return places[0]
+
+
+def check_weights(fit: Fitted, codes: dict[int, np.ndarray]) -> None:
+    """Ask who the subjects are, if these factors' levels would weigh the rows differently."""
+    if len(codes) < 2:
+        return
+    numbered = (pd.factorize(own)[0] for own in codes.values())
+    first, *others = (1 / np.bincount(own)[own] / (own.max() + 1) for own in numbered)
+    if any(np.abs(other - first).sum() / 2 > _SLIGHT for other in others):
+        names = [repr(fit.specification.factors[place].name) for place in codes]
+        raise InputError(
+            f"Each subject counts equally in an average, and the subjects could be the levels of "
+            f"any of {some(names)}. Name the column that tells them apart with subject=."
+        )
 
 
 def check_names(variables: list[str], results: list[str]) -> None:
@@ -32,7 +56,7 @@ def group_effects(fit: Fitted, factor: str | None = None, level: float = 0.95) -
     Parameters
     ----------
     factor
-        Such as "site" or "site:id". If left out, the subjects: the factor with the most levels.
+        Such as "site" or "site:id". If left out, the factor whose levels are the subjects.
 
     Returns
     -------
@@ -45,7 +69,7 @@ def group_effects(fit: Fitted, factor: str | None = None, level: float = 0.95) -
         raise InputError("The model has no group effects. Add a term such as (1 | id).")
     if factor is not None and factor not in names:
         raise InputError(f"The model has no factor {factor!r}. {choices(factor, names)}")
-    place = subject_factor(fit) if factor is None else names.index(factor)
+    place = possible_subjects(fit)[0] if factor is None else names.index(factor)
     record, levels = fit.specification.factors[place], fit.dataset.groupings[place].levels
     check_names(list(record.columns), ["effect", *COLUMNS])
     kept = fit.posterior.effects()[record.name]

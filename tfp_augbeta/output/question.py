@@ -1,6 +1,6 @@
 """The comparison that a report makes when it is told of none."""
 
-from tfp_augbeta.analysis.effects import subject_factor
+from tfp_augbeta.analysis.effects import possible_subjects
 from tfp_augbeta.analysis.settings import fitted_covariates
 from tfp_augbeta.posterior.fitted import Fitted
 from tfp_augbeta.spec.design import FEW_LEVELS
@@ -22,11 +22,10 @@ def arm_and_time(fit: Fitted) -> tuple[str | None, str | None]:
     def read(code: str) -> list[str]:
         return [code] if code in rows else [n for n in variables(code, rows.columns) if n in rows]
 
+    subjects = [fit.dataset.groupings[place].codes for place in possible_subjects(fit)[:1]]
+
     def varies(name: str) -> bool:
-        if not fit.specification.factors:
-            return False
-        subjects = fit.dataset.groupings[subject_factor(fit)].codes
-        return rows[name].groupby(subjects).nunique().max() > 1
+        return any(rows[name].groupby(codes).nunique().max() > 1 for codes in subjects)
 
     terms = [
         [name for factor in term.factors for name in read(factor.expr)]

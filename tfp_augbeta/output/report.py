@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from jinja2 import Environment, PackageLoader
 
 from tfp_augbeta import __version__
-from tfp_augbeta.analysis.effects import subject_factor
+from tfp_augbeta.analysis.effects import possible_subjects
 from tfp_augbeta.analysis.settings import listed
 from tfp_augbeta.errors import InputError, choices
 from tfp_augbeta.inference.settings import check_seed
@@ -135,7 +135,7 @@ def _request(fit: Fit, asked: Any, time: str | None, rows: bool) -> Mapping[str,
             raise InputError(f"A report's contrast takes no {name!r}. {choices(name, known)}")
     factors = fit.specification.factors
     if factors and not rows:
-        subjects = [factors[subject_factor(fit)]] if fit.rows else factors
+        subjects = [factors[place] for place in possible_subjects(fit)] if fit.rows else factors
         if any(factor.columns[-1] in listed(asked.get("by")) for factor in subjects):
             raise InputError("A contrast by subject shows their ids. Remove by, or give rows=True.")
     return asked

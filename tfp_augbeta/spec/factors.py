@@ -1,7 +1,7 @@
 """Gather the group terms of all formulas into one record for each grouping factor."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from copy import replace
 from math import inf
 
@@ -17,11 +17,6 @@ from tfp_augbeta.spec.records import Factor, Node, correlated_pairs
 
 MOST_EFFECTS = 16
 EFFECT_LAWS = ("normal", "student", "gamma")
-
-
-def subjects_place(sizes: Iterable[int], rows: int) -> int:
-    """Of the factor with most levels; one with a level for each row comes last."""
-    return int(np.argmax([size % rows for size in sizes]))
 
 
 def gather_factors(

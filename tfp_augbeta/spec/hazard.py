@@ -6,17 +6,17 @@ from math import inf
 import numpy as np
 import pandas as pd
 
-from tfp_augbeta.errors import InputError, choices
+from tfp_augbeta.errors import InputError, choices, some
 from tfp_augbeta.families.links import LINKS
 from tfp_augbeta.families.record import Parameter
-from tfp_augbeta.spec.factors import subjects_place
 from tfp_augbeta.spec.formula import Formula, parse
 from tfp_augbeta.spec.planned import could_leave
 from tfp_augbeta.spec.predictors import Designs, regression_predictor, total_offset
 from tfp_augbeta.spec.priors import DEFAULT_LOADING, PriorChoices
 from tfp_augbeta.spec.records import Factor, Hazard, Node
-from tfp_augbeta.spec.schedule import Dropout
+from tfp_augbeta.spec.schedule import Dropout, nearest_visit, times_in
 from tfp_augbeta.spec.selection import Selection
+from tfp_augbeta.spec.subjects import followed_factors
 
 DROPOUT = "dropout"
 _PARAMETER = Parameter(DROPOUT, "logit", "P(a visit is the subject's last)", np.mean)
@@ -73,8 +73,20 @@ def _subject_factor(dropout: Dropout, factors: tuple[Factor, ...], rows: pd.Data
     if not names:
         raise InputError("Dropout shares the subjects' effects. Add a term such as (1 | id).")
     if dropout.subject is None:
-        sizes = [len(rows[list(factor.columns)].drop_duplicates()) for factor in factors]
-        return subjects_place(sizes, len(rows))
+        visits = nearest_visit(dropout, times_in(rows, dropout.time))
+        found = followed_factors(factors, rows, visits)
+        if not found:
+            raise InputError(
+                f"Dropout needs subjects who are followed over the visits, and the levels of "
+                f"{some(map(repr, names))} are single rows or periods. Add a term such as (1 | id)."
+            )
+        if len(found) > 1:
+            raise InputError(
+                f"The subjects who leave could be the levels of any of "
+                f"{some(repr(names[place]) for place in found)}. Name them, as in "
+                f"Dropout(..., subject={names[found[0]]!r})."
+            )
+        return found[0]
     if dropout.subject not in names:
         raise InputError(
             f"Dropout's subject '{dropout.subject}' groups nothing. "

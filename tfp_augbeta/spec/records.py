@@ -152,7 +152,11 @@ type Labelled = tuple[Node, tuple[str, ...]]
 
 @dataclass(frozen=True, eq=False)
 class Specification:
-    """Everything about a model but its rows. `predictors` are those of the response."""
+    """Everything about a model but its rows. `predictors` are those of the response.
+
+    Only a fit that was saved for sharing has `subjects`, the result of `subject_factors` on the
+    rows that it has lost.
+    """
 
     family: Family
     response: Response
@@ -160,6 +164,7 @@ class Specification:
     factors: tuple[Factor, ...]
     notes: tuple[str, ...]
     hazard: Hazard | None = None
+    subjects: tuple[int, ...] = ()
 
     @property
     def all_predictors(self) -> tuple[Predictor, ...]:

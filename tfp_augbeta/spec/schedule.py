@@ -29,7 +29,7 @@ class Dropout:
         A column with the time at which each subject's planned follow-up ends, if not at the last
         visit.
     subject
-        The grouping factor whose levels leave; if left out, that with the most levels.
+        The grouping factor whose levels leave; needed only where the data leave it unclear.
     """
 
     formula: str
@@ -100,7 +100,7 @@ def attendance(
     rounding = max(min(0.00501, gap / 10), gap / 1000)
     seen = present & (subjects >= 0)
     times = times_in(data[seen], dropout.time)
-    nearest = np.searchsorted((visits[1:] + visits[:-1]) / 2, times.to_numpy())
+    nearest = nearest_visit(dropout, times)
     if (wrong := ~(np.abs(times.to_numpy() - visits[nearest]) <= rounding)).any():
         raise InputError(
             f"'{dropout.time}' matches none of the visits ({some(map('{:g}'.format, visits), 8)}) "
@@ -119,6 +119,12 @@ def attendance(
                 f"{columns.rows_phrase(times, late)}. Correct the end, or drop those rows."
             )
     return Attendance(nearest[used[seen]], first, last, end)
+
+
+def nearest_visit(dropout: Dropout, times: pd.Series) -> np.ndarray:
+    """Each time's place among the planned visits."""
+    visits = np.array(dropout.visits)
+    return np.searchsorted((visits[1:] + visits[:-1]) / 2, times.to_numpy())
 
 
 def times_in(data: pd.DataFrame, name: str) -> pd.Series:

@@ -80,6 +80,7 @@ def plan_for(fit: Fitted, leave_out: object, integrate: bool) -> Plan:
     """Leave out rows, or the groups of a factor or a column."""
     sizes = [len(grouping.levels) for grouping in fit.dataset.groupings]
     if leave_out is None:
+        # A row says most about the smallest group that it is in, whoever the subjects are.
         inner = int(np.argsort(sizes, kind="stable")[-1]) if sizes and integrate else None
         return Plan(fit, fit.index, None, inner)
     groups, labels = groups_of(fit, leave_out)

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from tfp_augbeta.analysis.effects import subject_factor
+from tfp_augbeta.analysis.effects import possible_subjects
 from tfp_augbeta.errors import InputError
 from tfp_augbeta.inference.settings import check_seed, whole_number
 from tfp_augbeta.output.plots import style
@@ -26,7 +26,7 @@ def _factor(source: Fit | Model, group: str | None) -> int:
     if not names:
         raise InputError("This plot needs subjects. Give the model a group term, such as (1 | id).")
     if group is None:
-        return subject_factor(cast("Fit", source))
+        return possible_subjects(cast("Fit", source))[0]
     return names.index(style.one_of(group, names, "grouping factor"))
 
 
@@ -49,7 +49,7 @@ def profiles(
     time
         A numeric column of its data.
     group
-        The grouping factor; by default the one with most levels.
+        The grouping factor; by default that of the subjects.
     subjects
         How many to draw at random.
     outliers
@@ -133,7 +133,7 @@ def effects(
 ) -> Axes:
     """Each level's effect and its interval, in order. Up to 30 levels are named.
 
-    By default `group` is the factor with most levels, and `effect` its first, such as
+    By default `group` is the factor of the subjects, and `effect` its first, such as
     "mean:Intercept".
     """
     style.check_fit(fit)
