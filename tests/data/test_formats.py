@@ -1,5 +1,6 @@
 """The same trial gives the same numbers from every format."""
 
+from compression import zstd
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -48,6 +49,14 @@ WRITERS = {
     "plain.csv": lambda frame, path: frame.to_csv(path, index=False),
     "european.csv": lambda frame, path: frame.to_csv(path, sep=";", decimal=",", index=False),
     "plain.tsv": lambda frame, path: frame.to_csv(path, sep="\t", na_rep="NA", index=False),
+    "spaced.txt": lambda frame, path: frame.to_csv(path, sep=" ", na_rep="NA", index=False),
+    **dict.fromkeys(
+        ["plain.csv.gz", "plain.csv.bz2", "plain.csv.xz", "plain.csv.zip"],
+        lambda frame, path: frame.to_csv(path, index=False),
+    ),
+    "plain.csv.zst": lambda frame, path: Path(path).write_bytes(
+        zstd.compress(frame.to_csv(index=False).encode())
+    ),
     "plain.xlsx": lambda frame, path: frame.to_excel(path, index=False),
     "as text.xlsx": lambda frame, path: frame.astype("string").to_excel(path, index=False),
     "titled.xlsx": titled,
@@ -177,3 +186,57 @@ def test_exported_text_is_never_a_formula():
     lines = csv_text(frame).replace(",'=x,-1.5", "").split("\n")
     assert lines[0] == "'=a,level,n"
     assert lines[1:] == ["'=1+1", "'+ve", "'-2+3", "'@a", "' =1", '"a', '=1"', "-3", "b", ""]
+
+
+def test_a_transport_file_is_read_in_the_encoding_that_is_named(tmp_path):
+    path = tmp_path / "sites.xpt"
+    pyreadstat.write_xport(pd.DataFrame({"site": ["Z?rich", "Bern"], "y": [1, 2]}), str(path))
+    path.write_bytes(path.read_bytes().replace(b"Z?rich", "Zürich".encode("cp1252")))
+    with pytest.raises(ab.InputError, match="encoding="):
+        ab.read_table(path)
+    assert ab.read_table(path, encoding="windows-1252")["site"].tolist() == ["Zürich", "Bern"]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("a.rds", {}, r"an R object .* write\.csv"),
+        ("a.RData", {}, "an R workspace"),
+        ("a.tar.gz", {}, "an archive"),
+        ("a.sas7bdat.gz", {}, r"a compressed \.sas7bdat file"),
+        ("a.csv.gz", {}, r"as a \.gz file"),
+        ("a.xlsx", {"encoding": "latin1"}, "Leave encoding out"),
+        ("a.sav", {"decimal": ","}, "Leave decimal out"),
+    ],
+)
+def test_what_cannot_be_read_is_named(tmp_path, name, options, message):
+    (tmp_path / name).write_bytes(b"\x1f\x8b\x08\xff")
+    with pytest.raises(ab.InputError, match=message):
+        ab.read_table(tmp_path / name, **options)
+
+
+def test_an_archive_must_hold_one_table(tmp_path):
+    with ZipFile(path := tmp_path / "a.zip", "w") as archive:
+        archive.writestr("a.csv", "x,y\n1,2\n")
+        archive.writestr("__MACOSX/._a.csv", "")
+    assert ab.read_table(path)["y"].tolist() == [2]
+    with ZipFile(path, "a") as archive:
+        archive.writestr("b.csv", "x,y\n3,4\n")
+    with pytest.raises(ab.InputError, match="ZIP archive of 2 files"):
+        ab.read_table(path)
+
+
+def test_text_is_unpacked_only_up_to_the_limit(tmp_path, monkeypatch):
+    pd.DataFrame({"y": [0] * 10**6}).to_csv(tmp_path / "a.csv.gz", index=False)
+    monkeypatch.setattr(sizes, "MOST_BYTES", 10**6)
+    with pytest.raises(ab.InputError, match="holds over 1 MB"):
+        ab.read_table(tmp_path / "a.csv.gz")
+
+
+def test_a_sheet_has_bools_and_its_text_may_need_the_decimal_mark(tmp_path):
+    frame = pd.DataFrame({"x": [1.125, 2.375], "z": ["850", "1.250"], "b": [True, False]})
+    frame.to_excel(tmp_path / "a.xlsx", index=False)
+    with pytest.raises(ab.InputError, match="'z' on row 3 is ambiguous"):
+        ab.read_table(tmp_path / "a.xlsx")
+    found = ab.read_table(tmp_path / "a.xlsx", decimal=",")
+    pd.testing.assert_frame_equal(found.reset_index(drop=True), frame.assign(z=[850, 1250]))

@@ -14,12 +14,16 @@ FRAME = {
     "y": [0.25, np.nan, 1],
 }
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+SPACED = CLEAN.replace("-3,", "-3,NA").replace(",", " ")
 SAVED = {
     "clean": CLEAN,
     "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "old mac": CLEAN.replace("\n", "\r"),
     "tabs": CLEAN.replace(",", "\t"),
     "bars with padding": CLEAN.replace(",", " | "),
+    "spaces": SPACED,
+    "aligned by spaces": " " + SPACED.replace(" ", "   ").replace("\n", "  \n "),
+    "spaces and decimal commas": EUROPEAN.replace("-3;", "-3,0;NA").replace(";", " "),
     "decimal comma": EUROPEAN,
     "grouped by points": EUROPEAN.replace("1250", "1.250").replace("48000", "48.000"),
     "grouped by spaces": EUROPEAN.replace("1250", "1\u202f250").replace("48000", "48 000"),
@@ -38,10 +42,10 @@ SAVED = {
 
 @pytest.fixture
 def read(tmp_path):
-    def saved_and_read(content):
+    def saved_and_read(content, **options):
         path = tmp_path / "trial.csv"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return ab.read_table(path)
+        return ab.read_table(path, **options)
 
     return saved_and_read
 
@@ -108,7 +112,9 @@ def test_a_doubtful_number_never_makes_a_factor(read, cell):
         ("a,b,a\n1,2,3\n", "several columns named a"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "Line 3 .* has 3 cells"),
         ('a,b\n1,2\n3,"4\n5,6\n', "never closed .line 3"),
-        ("a,b\nZürich,1\n".encode("cp1252"), "Save it as 'CSV UTF-8'"),
+        ("a,b\nZürich,1\n".encode("cp1252"), "not UTF-8 text. Name its encoding"),
+        ("a b c\n1 2 3\n4   6\n7 8 9\n", "Line 3 .* 2 cells between spaces"),
+        ("a b\n1 2\nlow dose 6\n7 8\n", "Line 3 .* quote any value that holds a ' '"),
     ],
 )
 def test_bad_files(read, content, message):
@@ -122,3 +128,94 @@ def test_a_row_of_totals_is_not_a_subject(tmp_path):
         ab.read_table(file)
     file.write_text("scale,y\nTotal,1\npain,2\nTotal,3\n")
     assert len(ab.read_table(file)) == 3
+
+
+@pytest.mark.parametrize("name", ["id", "Patient no", "siteID", "knee"])
+@pytest.mark.parametrize("quote", ["", '"'])
+def test_ids_that_are_equal_as_numbers_stay_apart(read, name, quote):
+    ids = ["1.1", "1.10", "1.2", "2.1"]
+    text = f"{name},y\n" + "".join(f"{quote}{i}{quote},{y}\n" for i in ids for y in (1, 3))
+    with pytest.warns(UserWarning, match="both 1.1 and 1.10"):
+        frame = read(text + "NaN,2\n")
+    model = ab.Model(f"y ~ (1 | `{name}`)", frame, "poisson")
+    assert model.dataset.groupings[0].levels.tolist() == ids
+
+
+@pytest.mark.parametrize("ids", [("007", "7"), ("1.10", "1.100"), ("10E2", "1E3")])
+def test_a_column_named_as_ids_keeps_every_spelling(read, ids):
+    with pytest.warns(UserWarning, match="read as text"):
+        assert read(f"USUBJID,y\n{ids[0]},1\n{ids[1]},2\n")["USUBJID"].tolist() == list(ids)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("id", ["7", "7.0", "8"]),
+        ("lipid", ["1.1", "1.10", "2"]),
+        ("dose", ["0.5", "0.50", "0.25"]),
+        ("weight", ["70.5", "70.50", "81.05"]),
+        ("month", ["01", "1", "2"]),
+    ],
+)
+def test_a_measurement_may_be_spelled_in_two_ways(read, name, cells):
+    frame = read(f"{name},y\n" + "".join(f"{cell},1\n" for cell in cells))
+    assert frame[name].tolist() == [float(cell) for cell in cells]
+
+
+@pytest.mark.parametrize("delimiter", [";", "\t", "|", " "])
+def test_a_point_that_may_group_thousands_is_refused_until_the_mark_is_named(read, delimiter):
+    text = "x;y\n850;1\n1.250;2\n".replace(";", delimiter)
+    with pytest.raises(ab.InputError, match=r"'x' on line 3 is ambiguous.* 1250 or 1\.25\."):
+        read(text)
+    assert read(text, decimal=",")["x"].tolist() == [850, 1250]
+    assert read(text, decimal=".")["x"].tolist() == [850, 1.25]
+
+
+def test_three_decimals_are_ambiguous_only_between_semicolons(read):
+    text = "x;y\n2.375;1\n1.250;2\n"
+    with pytest.raises(ab.InputError, match="ambiguous"):
+        read(text)
+    assert read(text.replace(";", "\t"))["x"].tolist() == [2.375, 1.25]
+    assert read(text + "0.125;3\n")["x"].tolist() == [2.375, 1.25, 0.125]
+
+
+@pytest.mark.parametrize("spell", [str, str.upper, str.lower])
+def test_true_and_false_are_bools(read, spell):
+    yes, no = spell("True"), spell("False")
+    frame = read(f"a,b,c,y\n{yes},{no},{yes},1\n{no},NA,unsure,2\n{no},{yes},{no},4\n")
+    assert frame["a"].dtype == bool and frame["a"].tolist() == [True, False, False]
+    assert frame["b"].tolist() == [False, pd.NA, True]
+    assert frame["c"].tolist() == [yes, "unsure", no]
+    assert ab.Model("ifelse(b, y, 0) ~ 1", frame, "poisson").dataset.y.tolist() == [0, 4]
+
+
+def test_a_title_with_spaces_does_not_split_a_table_by_them(read):
+    frame = read("Trial 7\nfirst name,y\nAnn Lee,1\nBo Li,2\n")
+    assert frame["first name"].tolist() == ["Ann Lee", "Bo Li"]
+    assert read("pain score\n1\n2\n3\n").columns.tolist() == ["pain score"]
+
+
+@pytest.mark.parametrize("delimiter", [" ", "\t", ","])
+def test_the_row_names_of_r_get_a_column(read, delimiter):
+    frame = read('"arm";"y"\n"1";"low dose";3\n"2";"none";NA\n'.replace(";", delimiter))
+    assert frame["arm"].tolist() == ["low dose", "none"] and frame["y"].sum() == 3
+
+
+@pytest.mark.parametrize("encoding", ["windows-1252", "utf-16", "utf-8-sig"])
+def test_the_encoding_can_be_named(read, encoding):
+    found = read(CLEAN.encode(encoding), encoding=encoding.removesuffix("-sig"))
+    pd.testing.assert_frame_equal(found, read(CLEAN))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"encoding": "ascii"}, "not ascii text"),
+        ({"encoding": "western"}, "unknown encoding: western"),
+        ({"decimal": "comma"}, "decimal must be"),
+    ],
+)
+def test_bad_options(read, options, message):
+    with pytest.raises(ab.InputError, match=message):
+        read(CLEAN, **options)

@@ -6,15 +6,18 @@ from itertools import islice
 
 import pandas as pd
 
-from tfp_augbeta.errors import InputError, some
+from tfp_augbeta.errors import InputError, counted, some
 
 _TOTAL = re.compile(r"\s*(grand |sub)?(totals?|sum|average|mean)\s*:?\s*", re.IGNORECASE)
 
 
 def under_header(
-    rows: dict[int, list[str]], path: object, unit: str, advice: str = ""
+    rows: dict[int, list[str]], path: object, unit: str, advice: str = "", full: bool = False
 ) -> pd.DataFrame:
-    """The text under the header. `rows` are numbered in the `unit` "line" or "row"."""
+    """The text under the header. `rows` are numbered in the `unit` "line" or "row".
+
+    A short row is filled with empty cells, unless every row must be `full`.
+    """
     if not rows:
         raise InputError(f"'{path}' is empty. Check the path.")
     # A spreadsheet pads its title with delimiters, but leaves those cells empty.
@@ -38,6 +41,12 @@ def under_header(
             raise InputError(
                 f"{unit.title()} {line} of '{path}' has {len(row)} cells, and the header on {unit} "
                 f"{first} has {len(header)}. Name every column{advice}."
+            )
+        if full and len(row) < len(header):
+            raise InputError(
+                f"{unit.title()} {line} of '{path}' has {counted(len(row), 'cell')} between "
+                f"spaces, and the header on {unit} {first} has {len(header)}. Write NA for a "
+                "missing value and quote a name that holds a space, or save the table as CSV."
             )
         row[:] = (row + [""] * len(header))[: len(header)]
     table = pd.DataFrame(list(body.values()), pd.Index(list(body), name=unit), header, object)

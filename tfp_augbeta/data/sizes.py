@@ -9,12 +9,12 @@ MOST_CELLS = 250_000_000
 _REMEDY = "Export only the columns that you need, or read it yourself and pass the frame."
 
 
-def check_bytes(path: Path, size: int) -> None:
-    """`size` is the file's, or what it unpacks to."""
+def check_bytes(path: Path, size: int, partly: bool = False) -> None:
+    """`size` is the file's, or what it unpacks to, or what it has `partly` unpacked to."""
     if size > MOST_BYTES:
         raise InputError(
-            f"'{path}' holds {size // 10**6:,} MB, and the limit is {MOST_BYTES // 10**6:,} MB. "
-            + _REMEDY
+            f"'{path}' holds {'over ' * partly}{size // 10**6:,} MB, and the limit is "
+            f"{MOST_BYTES // 10**6:,} MB. {_REMEDY}"
         )
 
 

@@ -20,7 +20,7 @@ READERS = {
 }
 
 
-def read_statistical(path: Path) -> pd.DataFrame:
+def read_statistical(path: Path, encoding: str | None) -> pd.DataFrame:
     """Values that the file declares as missing are missing, and labelled ones keep their codes."""
     import pyreadstat
 
@@ -29,9 +29,9 @@ def read_statistical(path: Path) -> pd.DataFrame:
     if ending == ".xpt" and path.stat().st_size % 80:
         raise ValueError("it is incomplete")
     read = getattr(pyreadstat, READERS[ending])
-    about = read(str(path), metadataonly=True)[1]
+    about = read(str(path), metadataonly=True, encoding=encoding)[1]
     check_cells(path, (about.number_rows or 0) * about.number_columns)
-    frame, about = read(str(path))
+    frame, about = read(str(path), encoding=encoding)
     for name, kind in about.readstat_variable_types.items():
         frame[name] = _plain(frame[name], kind)
     frame = numbered(frame, path)

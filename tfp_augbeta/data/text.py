@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
@@ -11,31 +12,32 @@ from pathlib import Path
 import pandas as pd
 
 from tfp_augbeta.data.cells import typed_columns
+from tfp_augbeta.data.compressed import unpacked
 from tfp_augbeta.data.grid import under_header
 from tfp_augbeta.errors import InputError
 
 _DELIMITERS = (",", "\t", ";", "|")
+_FIRST_LINES = 200  # Enough for a table's rows to outnumber its titles.
 
 
-def read_text(path: Path) -> pd.DataFrame:
+def read_text(path: Path, encoding: str | None, decimal: str | None) -> pd.DataFrame:
     """The index is the line number in the file."""
+    with io.TextIOWrapper(io.BytesIO(unpacked(path)), encoding or "utf-8") as stream:
+        text = unicodedata.normalize("NFC", stream.read().removeprefix("\ufeff"))
     try:
-        text = unicodedata.normalize("NFC", path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError:
-        raise InputError(
-            f"'{path}' is not UTF-8 text. Save it as 'CSV UTF-8', or give it its format's ending, "
-            "such as .xlsx."
-        ) from None
-    try:
-        delimiter = max(_DELIMITERS, key=lambda candidate: _regularity(text, candidate))
+        delimiter = _delimiter(text)
         rows = dict(_rows(text, delimiter))
     except csv.Error as error:
         raise InputError(
             f"'{path}' is not a text table, or has a quote that is never closed ({error}). "
             "Save it again as CSV."
         ) from None
+    if _has_row_names(text, rows):
+        rows[1].insert(0, "")
     advice = f", and quote any value that holds a {delimiter!r}"
-    return typed_columns(under_header(rows, path, "line", advice), delimiter, '"NA"' in text)
+    # Between spaces an empty cell leaves no trace, so a short row could lack any column.
+    cells = under_header(rows, path, "line", advice, full=delimiter == " ")
+    return typed_columns(cells, delimiter, '"NA"' in text, decimal)
 
 
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
@@ -44,6 +46,8 @@ def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     start = 1
     for row in reader:
         cells = [cell.rstrip("\0").strip() for cell in row]
+        if delimiter == " " and row[-1:] == [""]:  # The line ends in spaces.
+            cells.pop()
         if any(cells):
             yield start, cells
         previous, start = start, reader.line_num + 1
@@ -51,9 +55,35 @@ def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
         raise csv.Error(f"line {previous}")
 
 
-def _regularity(text: str, delimiter: str) -> tuple[bool, int]:
-    """Whether the delimiter splits the first rows, and how many of them it splits alike."""
-    reader = csv.reader(islice(io.StringIO(text), 200), delimiter=delimiter, skipinitialspace=True)
-    widths = Counter(len(row) for row in reader if any(row))
-    width, agreeing = widths.most_common(1)[0] if widths else (0, 0)
+def _delimiter(text: str) -> str:
+    """Names and labels hold spaces too, so those split only what no other delimiter does."""
+    lines = list(islice(io.StringIO(text), _FIRST_LINES))
+    widths = {each: _widths(lines, each) for each in _DELIMITERS}
+    best = max(_DELIMITERS, key=lambda candidate: _regularity(widths[candidate]))
+    spaced = _widths([line.rstrip() for line in lines], " ")
+    if not _regularity(widths[best])[0]:
+        # In a single column, a few cells of several words are no reason to split.
+        return " " if _regularity(spaced)[0] else best
+    # Decimal commas split the rows, but not the header.
+    decimals = best == "," and not re.search(r"\D,|,\D", "".join(lines))
+    return " " if decimals and widths[best][0] == 1 and min(spaced) == max(spaced) > 1 else best
+
+
+def _widths(lines: list[str], delimiter: str) -> list[int]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    return [len(row) for row in reader if any(row)]
+
+
+def _regularity(widths: list[int]) -> tuple[bool, int]:
+    """Whether a delimiter splits most rows, and how many of them it splits alike."""
+    width, agreeing = Counter(widths).most_common(1)[0] if widths else (0, 0)
     return width > 1, agreeing
+
+
+def _has_row_names(text: str, rows: dict[int, list[str]]) -> bool:
+    """R's write.table starts each row with its quoted name, for which the header has no cell."""
+    if 1 not in rows or not re.match(r'".*"\n"', text):
+        return False
+    body = [row for line, row in rows.items() if line > 1]
+    names = {row[0] for row in body if len(row) == len(rows[1]) + 1}
+    return len(names) == len(body) and any(row[-1] for row in body)

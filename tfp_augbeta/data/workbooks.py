@@ -15,7 +15,7 @@ from tfp_augbeta.errors import InputError, choices, some
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
-def read_workbook(path: Path, sheet: str | int | None) -> pd.DataFrame:
+def read_workbook(path: Path, sheet: str | int | None, decimal: str | None) -> pd.DataFrame:
     """The index is the sheet's row number. A cell merged down several rows fills them all."""
     from python_calamine import CalamineWorkbook
 
@@ -43,9 +43,12 @@ def read_workbook(path: Path, sheet: str | int | None) -> pd.DataFrame:
         for row in cells[top + 1 : bottom + 1]:
             row[left : left + 1] = cells[top][left : left + 1]
     margin = found.start[1] if found.start else 0
-    rows = {number: list(map(_text, row[margin:])) for number, row in enumerate(cells, 1)}
+    rows = {
+        number: [_text(cell, decimal) for cell in row[margin:]]
+        for number, row in enumerate(cells, 1)
+    }
     filled = {number: row for number, row in rows.items() if any(row)}
-    return typed_columns(under_header(filled, path, "row"), None, quotes_na=False)
+    return typed_columns(under_header(filled, path, "row"), None, quotes_na=False, decimal=decimal)
 
 
 def _candidates(names: list[str], sheet: str | int | None, path: Path) -> list[str]:
@@ -58,9 +61,11 @@ def _candidates(names: list[str], sheet: str | int | None, path: Path) -> list[s
     return [str(sheet)]
 
 
-def _text(cell: object) -> str:
+def _text(cell: object, decimal: str | None) -> str:
     """A whole number that may have lost digits stays a float, which a model refuses as an id."""
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15:
         return str(int(cell))
+    if isinstance(cell, float):
+        return str(cell).replace(".", decimal or ".")
     text = getattr(cell, "value", cell)  # An error, such as #DIV/0!, is read as it is shown.
     return unicodedata.normalize("NFC", str(text)).strip()
