@@ -75,3 +75,38 @@ def test_workers_end_when_their_parent_is_killed():
         assert parent.stdout.readline().strip() == b"started"
         parent.kill()
         parent.communicate(timeout=60)
+
+
+POOLS = """
+import multiprocessing
+import tfp_augbeta as ab
+
+def model():
+    return ab.Model("y ~ 1", {"y": [3, 1, 4, 1, 5, 9, 2, 6]}, "poisson")
+
+def fit():
+    return model().fit("ml").summary()["estimate"].iloc[0]
+
+def simulate():
+    return model().simulate(seed=1)
+
+if __name__ == "__main__":
+    here = fit()
+    for method, job in ("fork", fit), ("fork", simulate), ("forkserver", fit), ("spawn", fit):
+        with multiprocessing.get_context(method).Pool(1) as pool:
+            try:
+                print(pool.apply_async(job).get(timeout=200) == here)
+            except RuntimeError as error:
+                print(error)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_a_child_process_fits_or_is_told_to_spawn(tmp_path):
+    (script := tmp_path / "pools.py").write_text(POOLS)
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    fitting, simulating, *others = done.stdout.splitlines()
+    assert "'spawn'" in fitting and "'spawn'" in simulating
+    assert others == ["True", "True"]

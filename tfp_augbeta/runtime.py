@@ -7,7 +7,7 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NoReturn
 
 from tfp_augbeta.errors import InputError
 
@@ -89,6 +89,8 @@ with collector_paused(), _standard_error_held(), _xla_flags(), warnings.catch_wa
         import tensorflow_probability as tfp  # isort: skip
         import tensorflow as tf  # isort: skip
 
+    from tensorflow.python.framework import ops as _ops
+
     tf.config.experimental.enable_tensor_float_32_execution(False)
     if _ours:
         tf.get_logger().setLevel("ERROR")
@@ -99,7 +101,33 @@ with collector_paused(), _standard_error_held(), _xla_flags(), warnings.catch_wa
         tf.function(tf.identity, jit_compile=True, autograph=False)(tf.constant(0.0))
 
 tfd = tfp.distributions
+gradient_registry: dict[str, Any] = _ops._gradient_registry._registry
 type Tensor = Any
+
+
+class _Forked:
+    """Stands in for TensorFlow in a forked child, where any operation would wait for ever."""
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_"):  # Tools such as `inspect` probe a module's values for these.
+            raise AttributeError(name)
+        raise RuntimeError(
+            "This process was forked after TensorFlow had started, so it lacks TensorFlow's "
+            "threads. Start processes by 'spawn', as in ProcessPoolExecutor(mp_context="
+            "multiprocessing.get_context('spawn')), or use ab.screen or ab.replicate."
+        )
+
+
+def _withdraw_tensorflow() -> None:
+    """Simulating and saving run operations as fitting does, so every module's name is replaced."""
+    real, stand_in = tf, _Forked()
+    for name, module in list(sys.modules.items()):
+        if name.startswith("tfp_augbeta.") and vars(module).get("tf") is real:
+            vars(module)["tf"] = stand_in
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork.
+    os.register_at_fork(after_in_child=_withdraw_tensorflow)
 
 HOST = "/device:CPU:0"
 _REMEDIES = {
@@ -133,6 +161,7 @@ __all__ = [
     "Tensor",
     "collector_paused",
     "find_device",
+    "gradient_registry",
     "kind_of",
     "tf",
     "tfd",
