@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -74,6 +74,16 @@ class Journal:
         if key in self.results and self._sources[key] != fingerprint(task_of(key)):
             raise InputError(f"'{self._path}' is from a run with other data for '{key}'. {_REMEDY}")
         return key in self.results
+
+    def how_to_resume(self, keys: Sequence[str]) -> str:
+        """For the message of a run that stopped before all these tasks were done."""
+        done = f"{sum(key in self.results for key in keys):,} of {len(keys):,} had finished"
+        if self._path:
+            return f"{done}, and are kept in '{self._path}'. Run the same again to resume."
+        return (
+            f"{done}, and are not kept. For a run that can resume, give resume='run.jsonl' "
+            "(--resume on the command line)."
+        )
 
     def add(self, key: str, task_of: Callable[[str], Any], result: Any) -> None:
         self.results[key] = result

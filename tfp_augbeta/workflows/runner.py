@@ -3,10 +3,11 @@
 import gc
 import os
 import pickle
+import signal
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -74,7 +75,12 @@ class Runner:
         if left:
             packed = _packed(job)
             # Threads share the warning filters, so each that restores them must find this one.
-            with reporting(self.progress) as report, _quiet(), self._pool(len(left)) as pool:
+            with (
+                _stop_explained(journal, keys),
+                reporting(self.progress) as report,
+                _quiet(),
+                self._pool(len(left)) as pool,
+            ):
                 report(stage, len(keys) - len(left), len(keys))
                 finished = _as_finished(pool, packed, left, task_of)
                 for done, (key, result) in enumerate(finished, len(keys) - len(left) + 1):
@@ -98,9 +104,39 @@ class Runner:
         )
         with lifeline, held:
             try:
+                with _ctrl_c_ignored():
+                    pool.submit(int)  # The first task starts every worker.
                 yield pool
             finally:
                 pool.shutdown(kill_workers=True)
+
+
+@contextmanager
+def _stop_explained(journal: Journal, keys: Sequence[str]) -> Iterator[None]:
+    """Say how to go on after Ctrl-C or the death of a worker."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt(f"The run was interrupted. {journal.how_to_resume(keys)}") from None
+    except BrokenExecutor as error:
+        # Only a worker that could not start or read its task leaves a cause.
+        raise FitError(
+            f"A worker was killed or crashed. {journal.how_to_resume(keys)} If memory ran short, "
+            "use fewer workers."
+        ) from error.__cause__
+
+
+@contextmanager
+def _ctrl_c_ignored() -> Iterator[None]:
+    """A terminal sends Ctrl-C to the workers too, and they inherit this from their first moment."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def _as_finished(
@@ -164,6 +200,7 @@ def _end_with_parent(lifeline: Any) -> None:
 
 def _start_worker(threads: int, lifeline: Any) -> None:
     """loky collects garbage between tasks, which need not scan TensorFlow's lasting objects."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends its workers.
     threading.Thread(target=_end_with_parent, args=(lifeline,), daemon=True).start()
     from tfp_augbeta import runtime  # noqa: F401
 
