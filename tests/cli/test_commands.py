@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from support import count_data, count_fit, needs_shared
 
+import tfp_augbeta as ab
 from experiments.shapes import SHARED
 from tfp_augbeta.cli import main
 
@@ -69,9 +70,10 @@ def test_the_papers_models_converge_on_defaults(capsys, arguments):
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
-def test_ctrl_c_prints_the_draws_so_far(counts):
+def test_ctrl_c_prints_the_draws_so_far_and_keeps_the_old_file(counts, tmp_path):
+    (good := tmp_path / "good.fit").write_bytes(b"an earlier fit")
     with subprocess.Popen(
-        [*COMMAND, *counts, "--draws=40000", "--progress", "--format=csv"],
+        [*COMMAND, *counts, "--draws=40000", "--progress", "--format=csv", f"--save={good}"],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
@@ -84,3 +86,5 @@ def test_ctrl_c_prints_the_draws_so_far(counts):
     assert len(pd.read_csv(io.StringIO(out)).dropna()) == 3
     assert "interrupted after" in err
     assert "Traceback" not in err
+    assert process.returncode == 130 and good.read_bytes() == b"an earlier fit"
+    assert 10_000 <= len(ab.load(tmp_path / "good.interrupted-1.fit").draws()) / 4 < 40_000

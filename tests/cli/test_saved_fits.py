@@ -5,6 +5,8 @@ import json
 import os
 import subprocess
 import sys
+from copy import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -137,3 +139,60 @@ def test_simulate_takes_the_estimates_that_fit_printed(run, settings):
     values = dict(fit.summary()["estimate"]) | {"b_mean[Intercept]": 3}
     pd.testing.assert_frame_equal(found, fit.model.simulate(values, seed=2))
     assert "'label'" in run("simulate", *FIT[1:], "--estimates=trial.csv", status=2).err
+
+
+def test_an_interrupted_fit_replaces_no_file(run, monkeypatch):
+    def interrupted(model, **_):
+        posterior = drawn_fit(model).posterior
+        return ab.Fit(model, replace(posterior, details=posterior.details | {"interrupted": True}))
+
+    monkeypatch.setattr(ab.Model, "fit", interrupted)
+    earlier = [Path(name) for name in ("a.fit", "a.html", "a.interrupted-1.fit")]
+    for path in earlier:
+        path.write_text("earlier")
+    out, err = run(*FIT, "--save=a.fit", "--report=a.html", status=130)
+    assert [path.read_text() for path in earlier] == ["earlier"] * 3
+    assert "b_mean[Intercept]" in out and "'a.interrupted-2.fit'" in err
+    assert "b_mean[Intercept]" in ab.load("a.interrupted-2.fit").summary().index
+
+
+@pytest.mark.parametrize("stream", ["stdout", "stderr"])
+def test_a_fit_is_saved_though_nothing_reads_the_output(run, settings, monkeypatch, stream):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "w") as pipe, monkeypatch.context() as patch:
+        patch.setattr(sys, stream, pipe)
+        run(*FIT, "--save=a.fit")
+    assert "b_mean[Intercept]" in ab.load("a.fit").summary().index
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_output_that_cannot_be_written_gets_a_message(run, settings, monkeypatch):
+    with open("/dev/full", "w") as full, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", full)
+        assert "Cannot write the result: No space" in run(*FIT, "--save=a.fit", status=2).err
+    assert "b_mean[Intercept]" in ab.load("a.fit").summary().index
+
+
+def test_a_failed_save_still_prints_the_summary(run, monkeypatch):
+    os.mkdir("folder")
+    monkeypatch.setattr(ab.Model, "fit", lambda model, **_: os.rmdir("folder") or drawn_fit(model))
+    out, err = run(*FIT, "--save=folder/a.fit", status=2)
+    assert "b_mean[Intercept]" in out and "Cannot write 'folder/a.fit'" in err
+
+
+def test_output_is_utf_8_under_any_code_page(run, monkeypatch):
+    data = trial().replace({"low": "≥65", "high": "Zürich"})
+    count_fit_of(data=data).save("a.fit")
+    data.to_csv("new.csv", index=False, encoding="utf-16", sep=";", decimal=",")
+    with open("out.csv", "w", encoding="cp1252") as file, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", file)
+        run("predict", "a.fit", "new.csv", "--encoding=utf-16", "--decimal=,", "--format=csv")
+    assert ab.read_table("out.csv")["arm"].tolist() == data["arm"].tolist()
+
+
+def test_the_encoding_and_decimal_mark_reach_the_table(run, settings):
+    Path("a.csv").write_text("größe;y\n850;1\n1.250;4\n990;2\n", encoding="cp1252")
+    flags = ["--family=poisson", "--encoding=windows-1252", "--decimal=,", "--save=a.fit"]
+    run("fit", "a.csv", "y ~ größe", *flags)
+    assert ab.load("a.fit").data["größe"].tolist() == [850, 1250, 990]

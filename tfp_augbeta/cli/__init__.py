@@ -13,6 +13,7 @@ from tfp_augbeta.cli.output import warnings_as_notes
 from tfp_augbeta.cli.saved import compare, predict
 from tfp_augbeta.cli.screen import screen
 from tfp_augbeta.cli.simulate import simulate
+from tfp_augbeta.cli.streams import note, prepare_streams
 from tfp_augbeta.errors import FitError, InputError
 
 app = typer.Typer(
@@ -43,9 +44,10 @@ def _options(
 
 def main(arguments: list[str] | None = None) -> None:
     """Bad input exits 2, and a fit that gives no estimate exits 1, each with one message."""
+    prepare_streams()
     try:
         with warnings_as_notes():
             app(arguments, prog_name="tfp-augbeta")
     except (InputError, FitError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        note(f"Error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)

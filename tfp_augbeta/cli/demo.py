@@ -2,11 +2,12 @@
 
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Exit, Option
 
 import tfp_augbeta as ab
 from tfp_augbeta.cli.options import Format, Method, Output, Progress, Seed
-from tfp_augbeta.cli.output import fit_and_print, note
+from tfp_augbeta.cli.output import INTERRUPTED, fit_quietly, print_fit, was_interrupted
+from tfp_augbeta.cli.streams import note
 
 # Wang and Luo's Table 3, for the one-augmented Beta rectangular model.
 TABLE_3 = {
@@ -68,4 +69,7 @@ def demo(
         "Table 3 of Wang and Luo. The column 'truth' has the values that they were drawn from.\n"
     )
     truth = pd.Series(TABLE_3, name="truth")
-    fit_and_print(model, output, 0.95, truth, method=method, seed=seed, progress=progress)
+    fit = fit_quietly(model, method=method, seed=seed, progress=progress)
+    print_fit(fit, output, 0.95, truth)
+    if was_interrupted(fit):
+        raise Exit(INTERRUPTED)

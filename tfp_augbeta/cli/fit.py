@@ -1,14 +1,22 @@
 """`tfp-augbeta fit`."""
 
+from itertools import count
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Exit, Option
 
 import tfp_augbeta as ab
 from tfp_augbeta.cli.model import takes_model
 from tfp_augbeta.cli.options import Format, Level, Method, Output, Progress, Seed, Table
-from tfp_augbeta.cli.output import check_outputs, fit_and_print
+from tfp_augbeta.cli.output import (
+    INTERRUPTED,
+    check_outputs,
+    fit_quietly,
+    print_fit,
+    was_interrupted,
+)
+from tfp_augbeta.cli.streams import note
 from tfp_augbeta.errors import InputError
 
 
@@ -55,10 +63,9 @@ def fit(
         raise InputError("--no-data says how to save the fit. Add --save PATH.")
     if no_data:
         check_shareable(model.specification, (model.data, model.dataset))
-    fitted = fit_and_print(
+    level = check_level(level)
+    fitted = fit_quietly(
         model,
-        output,
-        check_level(level),
         method=method,
         chains=chains,
         draws=draws,
@@ -72,7 +79,23 @@ def fit(
         checkpoint=checkpoint,
         progress=progress,
     )
-    if save:
-        fitted.save(save, data=not no_data)
-    if report:
-        fitted.report(report)
+    interrupted = was_interrupted(fitted)
+    # The files come first, and the summary is printed even if one cannot be written.
+    try:
+        if save and interrupted:
+            fitted.save(aside := _unused_name(save), data=not no_data)
+            note(f"Nothing was written to '{save}'. The draws so far are in '{aside}'.\n")
+        elif save:
+            fitted.save(save, data=not no_data)
+        if report and not interrupted:
+            fitted.report(report)
+    finally:
+        print_fit(fitted, output, level)
+    if interrupted:
+        raise Exit(INTERRUPTED)
+
+
+def _unused_name(path: Path) -> Path:
+    """Such as trial.interrupted-1.fit, for trial.fit."""
+    names = (path.with_stem(f"{path.stem}.interrupted-{number}") for number in count(1))
+    return next(name for name in names if not name.expanduser().exists())

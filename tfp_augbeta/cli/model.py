@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import tfp_augbeta as ab
-from tfp_augbeta.cli.options import Sheet, Table, formula_flag, read_pairs
+from tfp_augbeta.cli.options import Decimal, Encoding, Sheet, Table, formula_flag, read_pairs
 from tfp_augbeta.errors import InputError
 from tfp_augbeta.families.builtin import FAMILIES
 
@@ -46,6 +46,8 @@ def _model(
         Option("--priors", "--prior", help="paper, or such as 'b=normal(0, 10)'; repeatable."),
     ] = None,
     sheet: Sheet = None,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
     **formulas: str | None,
 ) -> ab.Model:
     leaving = None
@@ -56,7 +58,7 @@ def _model(
         raise InputError("Dropout needs all of --dropout, --dropout-time and --dropout-visits.")
     return ab.Model(
         formula,
-        ab.read_table(file, sheet),
+        ab.read_table(file, sheet, encoding=encoding, decimal=decimal),
         family,
         bounds=bounds,
         resolution=resolution,

@@ -18,6 +18,8 @@ class Format(StrEnum):
 
 Table = Annotated[Path, Argument(help="A table: CSV, TSV, Excel, Parquet, SAS, SPSS or Stata.")]
 Sheet = Annotated[str | None, Option(help="The name of a workbook's sheet.")]
+Encoding = Annotated[str | None, Option(help="The table's encoding, such as windows-1252.")]
+Decimal = Annotated[str | None, Option(help="The table's decimal mark: '.' or ','.")]
 Trust = Annotated[bool, Option("--trust", help="Run any code in a saved fit's formulas.")]
 Level = Annotated[float, Option(help="The intervals' probability.")]
 Method = Annotated[

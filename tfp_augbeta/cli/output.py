@@ -1,7 +1,6 @@
 """A command's result goes to standard output, all else to standard error."""
 
 import json
-import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tfp_augbeta.cli.options import Format
+from tfp_augbeta.cli.streams import note, show
 from tfp_augbeta.errors import FitWarning, InputError
 from tfp_augbeta.storage.files import check_writable
 
@@ -19,9 +19,7 @@ if TYPE_CHECKING:
     from tfp_augbeta.fit import Fit
     from tfp_augbeta.model import Model
 
-
-def note(text: object) -> None:
-    print(text, file=sys.stderr, flush=True)
+INTERRUPTED = 130  # The status by which shells know that Ctrl-C ended a command.
 
 
 @contextmanager
@@ -54,28 +52,34 @@ def print_frame(
     named = [name for name in frame.index.names if name is not None and name not in frame]
     flat = frame.reset_index(named) if named else frame
     if output is Format.csv:
-        print(csv_text(flat), end="", flush=True)
+        show(csv_text(flat).removesuffix("\n"))
     elif output is Format.json:
         finite = flat.notna() & ~flat.isin([inf, -inf])  # JSON has no infinity.
         records = flat.astype(object).where(finite, None).to_dict("records")
-        print(json.dumps(records, indent=1, default=str), flush=True)
+        show(json.dumps(records, indent=1, default=str))
     else:
-        print(as_text(frame) if as_text else flat.to_string(index=False), flush=True)
+        show(as_text(frame) if as_text else flat.to_string(index=False))
 
 
-def fit_and_print(
-    model: Model, output: Format, level: float, beside: pd.Series | None = None, **settings: Any
-) -> Fit:
+def fit_quietly(model: Model, **settings: Any) -> Fit:
+    """The fit's problems are left for `print_fit`."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FitWarning)
+        return model.fit(**settings)
+
+
+def was_interrupted(fit: Fit) -> bool:
+    """Whether Ctrl-C ended the sampling, so that the fit has only the draws made until then."""
+    return bool(fit.posterior.details.get("interrupted"))
+
+
+def print_fit(fit: Fit, output: Format, level: float, beside: pd.Series | None = None) -> None:
     """`beside` is a column to show before the estimates."""
     from tfp_augbeta.posterior.summary import as_text
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FitWarning)
-        fit = model.fit(**settings)
     summary = fit.summary(level)
     if beside is not None:
         summary.insert(0, beside.name, beside)
-    note(f"{model}\n{fit.describe_method()}\n")
-    print_frame(summary, output, lambda table: as_text(table, model.specification.weights))
+    note(f"{fit.model}\n{fit.describe_method()}\n")
+    print_frame(summary, output, lambda table: as_text(table, fit.specification.weights))
     note(f"\n{fit.diagnostics}")
-    return fit

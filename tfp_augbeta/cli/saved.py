@@ -7,8 +7,19 @@ from typing import Annotated
 from typer import Argument, Option
 
 import tfp_augbeta as ab
-from tfp_augbeta.cli.options import Format, Level, Output, Seed, Sheet, Table, Trust
-from tfp_augbeta.cli.output import note, print_frame
+from tfp_augbeta.cli.options import (
+    Decimal,
+    Encoding,
+    Format,
+    Level,
+    Output,
+    Seed,
+    Sheet,
+    Table,
+    Trust,
+)
+from tfp_augbeta.cli.output import print_frame
+from tfp_augbeta.cli.streams import note
 from tfp_augbeta.errors import InputError
 
 
@@ -24,11 +35,13 @@ def predict(
     size: Annotated[int | None, Option(help="The most draws to use.")] = None,
     seed: Seed = None,
     sheet: Sheet = None,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
     trust: Trust = False,
     output: Output = Format.table,
 ) -> None:
     """Print a table's rows with a saved fit's predictions beside them."""
-    new = ab.read_table(file, sheet)
+    new = ab.read_table(file, sheet, encoding=encoding, decimal=decimal)
     found = ab.load(fit, trust=trust).predict(
         new, effects=effects, what=what, level=level, draws=draws, size=size, seed=seed
     )

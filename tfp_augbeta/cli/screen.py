@@ -10,7 +10,8 @@ from typer import Option
 import tfp_augbeta as ab
 from tfp_augbeta.cli.model import takes_model
 from tfp_augbeta.cli.options import Format, Level, Output, Progress, Seed, Table
-from tfp_augbeta.cli.output import check_outputs, note, print_frame
+from tfp_augbeta.cli.output import check_outputs, print_frame
+from tfp_augbeta.cli.streams import note
 from tfp_augbeta.errors import InputError, choices, counted
 
 
@@ -36,16 +37,20 @@ def screen(
 ) -> None:
     """Fit one model to many outcomes by ADVI, and print a row for each outcome and label."""
     check_outputs(file, {"--resume": resume})
-    table = ab.screen(
-        model,
-        _named(model, outcomes),
-        _read_contrast(contrast),
-        seed,
-        level=level,
-        workers=workers,
-        resume=resume,
-        progress=progress,
-    )
+    try:
+        table = ab.screen(
+            model,
+            _named(model, outcomes),
+            _read_contrast(contrast),
+            seed,
+            level=level,
+            workers=workers,
+            resume=resume,
+            progress=progress,
+        )
+    except KeyboardInterrupt as stop:
+        note(stop)  # It says how to resume.
+        raise
     print_frame(table, output, _as_text)
     first = table.drop_duplicates("outcome")
     failed = int(first["label"].isna().sum())

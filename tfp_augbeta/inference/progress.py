@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 type Report = Callable[[str, int, int | None], None]
 
@@ -53,7 +53,8 @@ def _lines() -> Report:
         nonlocal last
         line = f"{stage}: {25 * (4 * done // total)}%" if total else stage
         if line != last:
-            print(line, file=sys.stderr, flush=True)
+            with suppress(OSError):  # A closed log is no reason to lose the fit.
+                print(line, file=sys.stderr, flush=True)
         last = line
 
     return report
