@@ -2,11 +2,10 @@
 
 from itertools import count
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
-import tfp_augbeta as ab
 from tfp_augbeta.cli.model import takes_model
 from tfp_augbeta.cli.options import Format, Level, Method, Output, Progress, Seed, Table
 from tfp_augbeta.cli.output import (
@@ -19,10 +18,13 @@ from tfp_augbeta.cli.output import (
 from tfp_augbeta.cli.streams import note
 from tfp_augbeta.errors import InputError
 
+if TYPE_CHECKING:
+    from tfp_augbeta.model import Model
+
 
 @takes_model
 def fit(
-    model: ab.Model,
+    model: Model,
     file: Table,
     method: Method = "nuts",
     chains: Annotated[int | None, Option(help="4 by default.")] = None,

@@ -1,9 +1,10 @@
 """The arguments and flags that describe a model, for every command that builds one."""
 
-from collections.abc import Callable
+from annotationlib import Format
+from collections.abc import Callable, Mapping
 from functools import wraps
 from inspect import Parameter, Signature, signature
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -11,6 +12,9 @@ import tfp_augbeta as ab
 from tfp_augbeta.cli.options import Decimal, Encoding, Sheet, Table, formula_flag, read_pairs
 from tfp_augbeta.errors import InputError
 from tfp_augbeta.families.builtin import FAMILIES
+
+if TYPE_CHECKING:
+    from tfp_augbeta.model import Model
 
 
 def _model(
@@ -49,7 +53,7 @@ def _model(
     encoding: Encoding = None,
     decimal: Decimal = None,
     **formulas: str | None,
-) -> ab.Model:
+) -> Model:
     leaving = None
     if dropout and dropout_time and dropout_visits:
         visits = dropout_visits.replace(",", " ").split()
@@ -76,6 +80,11 @@ def _model(
     )
 
 
+def _parameters(function: Callable[..., Any]) -> Mapping[str, Parameter]:
+    """`Model` stays a name in the annotations, so that `--help` need not import pandas."""
+    return signature(function, annotation_format=Format.FORWARDREF).parameters
+
+
 def _flags() -> dict[str, Parameter]:
     """Those of `_model`, and a formula for each parameter of the families."""
     families: dict[str, list[str]] = {}
@@ -91,7 +100,7 @@ def _flags() -> dict[str, Parameter]:
         )
         for name, owners in families.items()
     ]
-    *named, _ = signature(_model).parameters.values()
+    *named, _ = _parameters(_model).values()
     return {flag.name: flag for flag in [*named[:3], *formulas, *named[3:]]}
 
 
@@ -101,7 +110,7 @@ def takes_model(command: Callable[..., None]) -> Callable[..., None]:
     The command is given the `Model`, and also any of those arguments that it names itself.
     """
     shared = _flags()
-    own = dict(list(signature(command).parameters.items())[1:])
+    own = dict(list(_parameters(command).items())[1:])
 
     @wraps(command)
     def run(**given: Any) -> None:

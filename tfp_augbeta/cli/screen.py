@@ -3,7 +3,7 @@
 import json
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -14,10 +14,13 @@ from tfp_augbeta.cli.output import check_outputs, print_frame
 from tfp_augbeta.cli.streams import note
 from tfp_augbeta.errors import InputError, choices, counted
 
+if TYPE_CHECKING:
+    from tfp_augbeta.model import Model
+
 
 @takes_model
 def screen(
-    model: ab.Model,
+    model: Model,
     file: Table,
     outcomes: Annotated[
         list[str],
@@ -69,7 +72,7 @@ def _as_text(table: Any) -> str:
     return "\n".join([numbers, *(f"{name}: {text}" for name, text in notes.to_numpy())])
 
 
-def _named(model: ab.Model, texts: list[str]) -> list[str]:
+def _named(model: Model, texts: list[str]) -> list[str]:
     """An outcome's exact name is never read as a list or a pattern."""
     from tfp_augbeta.spec.recipe import PLACEHOLDER, STAND_IN, outcomes_in
     from tfp_augbeta.workflows.outcomes import SharedDesign, general_recipe

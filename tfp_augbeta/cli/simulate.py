@@ -1,7 +1,7 @@
 """`tfp-augbeta simulate`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -11,10 +11,13 @@ from tfp_augbeta.cli.options import Format, Output, Seed, read_pairs
 from tfp_augbeta.cli.output import print_frame
 from tfp_augbeta.errors import InputError
 
+if TYPE_CHECKING:
+    from tfp_augbeta.model import Model
+
 
 @takes_model
 def simulate(
-    model: ab.Model,
+    model: Model,
     parameters: Annotated[
         list[str] | None,
         Option("--parameters", "--parameter", help="Such as 'b_mean[trt]=0.3'; repeatable."),
