@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from chosen_fits import chosen_fit
+from chosen_fits import chosen_fit, visits
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
@@ -72,6 +72,58 @@ def test_covariates_are_carried_forward_unless_the_visit_sets_them():
         DATA.assign(post=1 * (DATA.time > 0), x=DATA.y**2 + 2), hazard="~ x + post + time"
     )
     assert_array_equal(found.dataset.stays.matrix[1], [[1, 2, 0, 0], [1, 2, 1, 1], [1, 2, 1, 2]])
+
+
+def products(first_exit=0):
+    """A trial in full, with ready-made products, and its rows before a third of it leaves."""
+    whole = visits(60, 6).assign(
+        y=np.arange(360) % 4,
+        trt_time=lambda d: d.trt * d.time,
+        trt_after=lambda d: (d.trt == 1) & (d.time > 2),
+        trt_day=lambda d: d.trt * (30 * d.time + d.days),
+        arm_visit=lambda d: d.arm + d.time.astype(str),
+        age_now=lambda d: 60 + d.id // 2 % 13 + d.time / 12,
+        age_log=lambda d: (d.age * np.log1p(d.time)).round(4),
+    )
+    return whole, whole[(whole.id % 13 > 3) | (whole.time <= first_exit + whole.id % 4)]
+
+
+@pytest.mark.parametrize(
+    ("terms", "first_exit"),
+    [
+        ("trt + trt_time", 0),
+        ("trt + trt_after", 0),
+        ("arm_visit + (1 | arm)", 0),
+        ("age + age_log", 0),
+        ("time + trt_time", 1),
+        ("age_now", 0),
+    ],
+)
+def test_a_ready_made_product_follows_the_time(terms, first_exit):
+    whole, data = products(first_exit)
+    fixed = terms.split(" + (")[0]
+    source = model(data, f"y ~ {terms} + (1 | id)", f"~ {fixed}", range(6), end=None)
+    expected = source.specification.hazard.predictor.design.matrix(whole[whole.time < 5])
+    found = source.dataset.stays.matrix.reshape(expected.shape)
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+    fit = chosen_fit(source)
+    ours, theirs = (fit.means(effects="typical", data=rows).estimate for rows in (None, whole))
+    np.testing.assert_allclose(ours, theirs, rtol=1e-4)
+
+
+def test_a_product_with_the_actual_day_runs_on_in_its_arm():
+    whole, data = products()
+    source = model(data, "y ~ trt + (1 | id)", "~ trt_day", range(6), end=None)
+    found = source.dataset.stays.matrix[..., 1].ravel()
+    np.testing.assert_allclose(found, whole.trt_day[whole.time < 5], atol=2.5)
+
+
+def test_a_product_that_the_data_do_not_show_is_refused():
+    arguments = products()[1], "y ~ time + trt_time + (1 | id)"
+    with pytest.raises(ab.InputError, match=r"'trt_time' looks like a product.*trt:time"):
+        model(*arguments, "~ trt_time", range(6), end=None)
+    with pytest.raises(ab.InputError, match="'trt_time' looks like a product"):
+        chosen_fit(model(*arguments, "~ time", range(6), end=None)).means()
 
 
 def test_averages_are_over_the_visits_that_were_planned():

@@ -101,7 +101,8 @@ def build_hazard(
     """Freeze the design on every visit at which a subject could have left."""
     place = _subject_factor(dropout, factors, selection.rows)
     factor, formula = factors[place], hazard_formula(dropout, selection.data.columns)
-    seen, _, rows = could_leave(dropout, factor, selection)
+    needed = formula.variables(selection.data.columns)
+    seen, _, rows = could_leave(dropout, factor, selection, needed)
     leavers, share = int((seen.last < seen.end).sum()), 0.1
     if selection.has_response:
         if not leavers:

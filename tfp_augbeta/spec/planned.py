@@ -1,14 +1,15 @@
 """Rows for the planned visits, whether or not the data have them."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 
 from tfp_augbeta.errors import InputError
+from tfp_augbeta.spec.courses import Courses
 from tfp_augbeta.spec.records import Factor, Hazard
 from tfp_augbeta.spec.schedule import Attendance, Dropout, attendance, times_in
 from tfp_augbeta.spec.selection import Selection
-
-_CLOCKLIKE = 0.9  # The share of a column's variance within subjects that time explains.
 
 
 def _attended(dropout: Dropout, factor: Factor, selection: Selection) -> Attendance:
@@ -17,9 +18,9 @@ def _attended(dropout: Dropout, factor: Factor, selection: Selection) -> Attenda
 
 
 def could_leave(
-    dropout: Dropout, factor: Factor, selection: Selection
+    dropout: Dropout, factor: Factor, selection: Selection, needed: Collection[str] = ()
 ) -> tuple[Attendance, np.ndarray, pd.DataFrame]:
-    """The attendance, the planned cells, and a row for each of those."""
+    """The attendance, the planned cells, and a row for each, with the `needed` columns known."""
     seen, visits = _attended(dropout, factor, selection), np.arange(len(dropout.visits) - 1)
     planned = (seen.first[:, None] <= visits) & (visits < seen.end[:, None])
     if not planned.any():
@@ -27,8 +28,8 @@ def could_leave(
             "No subject has a planned visit after its first, so none could leave. Check the "
             "visits and the ends, or remove dropout=."
         )
-    subjects = selection.levels(factor.columns)
-    return seen, planned, _planned_rows(dropout, selection.rows, subjects, seen.visit, planned)
+    rows, subjects = selection.rows, selection.levels(factor.columns)
+    return seen, planned, _planned_rows(dropout, rows, rows, subjects, seen.visit, planned, needed)
 
 
 def had_all_stayed(
@@ -42,7 +43,8 @@ def had_all_stayed(
     lost = (latest[:, None] < visits) & (visits <= seen.end[:, None])
     if not lost.any():
         return rows, seen.visit
-    added = _planned_rows(hazard.dropout, rows, subjects, seen.visit, lost)
+    own = selection.rows
+    added = _planned_rows(hazard.dropout, rows, own, subjects, seen.visit, lost, own.columns)
     who, when = (
         np.r_[old, new] for old, new in zip((subjects, seen.visit), lost.nonzero(), strict=True)
     )
@@ -53,46 +55,35 @@ def had_all_stayed(
 def _planned_rows(
     dropout: Dropout,
     rows: pd.DataFrame,
+    covariates: pd.DataFrame,
     subjects: np.ndarray,
     visit: np.ndarray,
     wanted: np.ndarray,
+    needed: Collection[str],
 ) -> pd.DataFrame:
     """A row for each `[subject, visit]` that is wanted, in that order.
 
-    It is the subject's latest row by then. A column that the visit alone determines, such as a
-    label, takes that visit's value, and one that runs with the clock, such as age, runs on.
+    A column among those `needed` is refused if it follows the time at a rate that is unknown.
     """
     latest = np.full((len(wanted), len(dropout.visits)), np.nan)
     latest[subjects, visit] = np.arange(len(rows))
     who, when = np.nonzero(wanted)
     own = pd.DataFrame(latest).ffill(axis=1).to_numpy()[who, when].astype(int)
-    example, times = np.full(len(dropout.visits), -1), np.array(dropout.visits)
-    example[visit] = np.arange(len(rows))
     # The data's own rounding of each visit, so that the new rows fall in with the old.
-    spelled = times_in(rows, dropout.time).groupby(visit).min()
+    times, spelled = np.array(dropout.visits), times_in(rows, dropout.time).groupby(visit).min()
     times[spelled.index] = spelled
+    courses = Courses(covariates, subjects, visit, times, who, when, own)
     found = rows.iloc[own].reset_index(drop=True)
-    for place, (_, column) in enumerate(rows.items()):
-        # A column that the model does not use may hold lists, or share its name.
-        codes = pd.factorize(column.astype(str) if column.dtype == object else column)[0]
-        if (codes == codes[example[visit]]).all():
-            found.isetitem(place, column.array[np.where(example[when] < 0, own, example[when])])
-        elif rate := _clock_rate(column, times[visit], subjects):
-            moved = column.to_numpy(float)[own] + rate * (times[when] - times[visit[own]])
-            moved = moved.clip(column.min(), column.max())
-            found.isetitem(place, moved.round() if (column % 1 == 0).all() else moved)
+    # A column that the model does not use may share its name.
+    for place, (name, column) in enumerate(rows.items()):
+        if name != dropout.time:
+            values, known = courses.continued(column)
+            if not known and name in needed:
+                raise InputError(
+                    f"'{name}' looks like a product with '{dropout.time}', and the data do not "
+                    "show what it would have been at every planned visit. In its place, write the "
+                    f"product in the formula, as in trt:{dropout.time}."
+                )
+            found.isetitem(place, values)
     found[dropout.time] = times[when].astype("int64") if (times % 1 == 0).all() else times[when]
     return found
-
-
-def _clock_rate(column: pd.Series, times: np.ndarray, subjects: np.ndarray) -> float:
-    """The column's slope in time within subjects, if that is nearly all that moves it; or 0."""
-    if (
-        column.dtype.kind not in "iuf"
-        or not np.isfinite(values := column.to_numpy(float, na_value=np.nan)).all()
-    ):
-        return 0.0
-    first, sizes = np.unique(subjects, return_index=True)[1], np.bincount(subjects)
-    x, y = (part - part[first][subjects] for part in (times, values))
-    x, y = (part - (np.bincount(subjects, part) / sizes)[subjects] for part in (x, y))
-    return float(x @ y / (x @ x)) if (x @ y) ** 2 > _CLOCKLIKE * (x @ x) * (y @ y) else 0.0
