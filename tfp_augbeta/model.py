@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Mapping
 from contextlib import ExitStack
 from copy import replace
-from functools import cached_property
+from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -137,7 +137,12 @@ class Model:
 
     moments = moments
     probability = probability
-    simulate = simulate
+
+    @wraps(simulate)
+    def simulate(self, parameters: Any = None, *, seed: int | None = None) -> pd.DataFrame:
+        if parameters is None:
+            self._require_priors()
+        return simulate(self, parameters, seed=seed)
 
     def with_data(self, data: pd.DataFrame) -> Model:
         """The same levels, knots, masses and priors on other rows.
@@ -210,6 +215,7 @@ class Model:
         general = method, chains, draws, warmup, thin, nodes, seed, device, dtype
         settings = check_settings(self.specification, *general, batched, strategy, checkpoint)
         self._require_response()
+        self._require_priors()
         task = self.specification, self.dataset, capacity_for(self.dataset, self._capacity)
         with ExitStack() as stack:
             file = None
@@ -232,12 +238,14 @@ class Model:
     @property
     def joint(self) -> Any:
         """The `tfd.JointDistributionCoroutine` whose density NUTS samples, in float64."""
+        self._require_priors()
         return self._view.joint
 
     @property
     def pinned(self) -> Any:
         """`joint`, pinned to the observed responses and any dropout."""
         self._require_response()
+        self._require_priors()
         return self._view.pinned
 
     def unpack(self, values: Any) -> pd.DataFrame:
@@ -258,6 +266,13 @@ class Model:
             name = self.specification.response.name
             advice = "It is all missing." if name in self.data else choices(name, self.data.columns)
             raise InputError(f"The data have no values of the response '{name}'. {advice}")
+
+    def _require_priors(self) -> None:
+        if not self.specification.has_priors:
+            raise InputError(
+                "This needs the default priors, whose scales came from data that were left out "
+                "when the fit was saved with data=False. Build a new Model on your own data."
+            )
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_view"}

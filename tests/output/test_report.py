@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 from base64 import b64decode
+from copy import replace
 from functools import cache
 
 import numpy as np
@@ -16,6 +17,7 @@ from true_fits import fit_at, trial, true_fit
 import tfp_augbeta as ab
 from tfp_augbeta.output import sections
 from tfp_augbeta.output.question import arm_and_time
+from tfp_augbeta.spec.weak_spots import weak_spots
 
 SCRIPT = "<script>document.title=1</script>"
 CHROMIUM = shutil.which("chromium")
@@ -83,12 +85,56 @@ def test_individuals_appear_only_when_asked_for(pages):
         assert picture not in hidden
 
 
-def test_a_model_or_contrast_that_names_individuals_needs_rows(quickly):
-    fixed = ab.Model("y ~ C(id)", trial("poisson", 3)[0], "poisson")
-    with pytest.raises(ab.InputError, match="rows=True"):
-        quickly(fit_at(fixed, np.zeros(1), [1, 0, 0]))
-    with pytest.raises(ab.InputError, match="rows=True"):
-        quickly(private_fit(), contrasts={"variable": SCRIPT, "by": "id"})
+def with_records(terms):
+    """Each patient has a record number, and patient 0 alone has the first kind and the last."""
+    frame = trial("poisson", 12)[0]
+    frame = frame.assign(mrn=frame.id.map("secret{:02}".format), y=frame.y * (frame.id > 0))
+    kind = np.where(frame.id % 4 < 2, "mild", "severe")
+    frame["first"], frame["last"] = (np.where(frame.id, kind, at) for at in ("asecret", "zsecret"))
+    model = ab.Model(
+        f"y ~ {terms}", frame if "id" in terms else frame.drop(columns="id"), "poisson"
+    )
+    fit = fit_at(model, np.zeros(12), np.full(len(model.labels), 0.1), "nuts")
+    problems = tuple(weak_spots(model.specification, model.dataset))
+    return ab.Fit(model, replace(fit.posterior, problems=problems))
+
+
+def test_record_numbers_are_left_out_of_the_text_and_the_pictures(tmp_path):
+    with_records("mrn + week").report(tmp_path / "page.html")
+    text = words(tmp_path / "page.html")
+    assert "secret" not in text and "b_mean[week]" in text
+    assert "could describe one person: 12." in text
+
+
+@pytest.mark.parametrize(
+    ("terms", "left_out"),
+    [
+        ("last + trt + (1 | id)", 1),
+        ("first + trt + (1 | id)", 3),
+        ("last * week + trt + (1 | id)", 2),
+        ("trt + I(last == 'zsecret') + (1 | id)", 1),
+        ("C(last, Treatment('zsecret')) + trt + (1 | id)", 3),
+        ("trt + last + s(week, by=last, k=3) + (1 | id)", 3),
+    ],
+)
+def test_a_level_of_one_patient_is_left_out(quickly, terms, left_out):
+    text = quickly(with_records(terms))
+    assert "secret" not in text and "b_mean[trt]" in text
+    assert f"could describe one person: {left_out}." in text
+
+
+def test_a_contrast_leaves_out_a_level_or_a_subgroup_of_one_patient(quickly):
+    fit = with_records("first + trt + (1 | id)")
+    text = quickly(fit, contrasts=["first", {"variable": "trt", "by": "last"}])
+    assert "secret" not in text and "severe mild" in text and "1 mild 0" in text
+    for by in ("id", "mrn"):
+        with pytest.raises(ab.InputError, match="rows=True"):
+            quickly(fit, contrasts={"variable": "trt", "by": by})
+    assert "asecret" in quickly(fit, contrasts="first", rows=True)
+
+
+def test_naming_the_people_brings_back_a_factor_with_many_levels(quickly):
+    assert "b_mean[mrn[T.secret01]]" in quickly(with_records("mrn + week"), subject="row")
 
 
 def test_the_page_runs_and_fetches_nothing(pages):

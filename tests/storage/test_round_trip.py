@@ -180,16 +180,6 @@ def test_a_file_for_sharing_holds_no_one(tmp_path):
         loaded.to_arviz()
 
 
-@pytest.mark.parametrize(
-    "terms", ["id", "C(id) + (1 | days)", "rare + (1 | id)", "I(rare == 'a') + (1 | id)"]
-)
-def test_a_term_of_one_individual_cannot_be_shared(tmp_path, terms):
-    fit = count_fit_of(f"count ~ {terms}", trial().assign(rare=["a"] * 4 + ["b", "c"] * 22))
-    with pytest.raises(ab.InputError, match="single out an individual"):
-        fit.save(tmp_path / "shared.fit", data=False)
-    assert not list(tmp_path.iterdir())
-
-
 def test_the_origin_is_recorded_and_survives_saving_again(again):
     origin = again(count_fit_of()).posterior.origin
     assert origin["seed"] == 7 and origin["versions"]["numpy"] == np.__version__

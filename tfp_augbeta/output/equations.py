@@ -1,9 +1,11 @@
 """A model's equations, in pieces for the report's template to set."""
 
+from collections.abc import Collection
 from copy import replace
 from dataclasses import dataclass
 from itertools import count
 
+from tfp_augbeta.output.privacy import LEFT_OUT
 from tfp_augbeta.spec.design import INTERCEPT
 from tfp_augbeta.spec.records import Factor, Specification
 
@@ -33,16 +35,24 @@ class Equations:
         The number of each coefficient's label.
     blocks
         Each set of correlated effects, with its factor.
+    short
+        The parameters whose terms are not all shown.
     """
 
     terms: dict[str, list[Term]]
     numbers: dict[str, int]
     blocks: list[tuple[Factor, list[Term]]]
+    short: set[str]
 
 
-def equations(specification: Specification) -> Equations:
+def equations(specification: Specification, hidden: Collection[str]) -> Equations:
+    """The terms of the `hidden` labels are left out, and their formulas are marked `short`."""
     fixed = {
-        p.name: list(zip(p.labels, p.design.columns, strict=True))[: p.design.fixed]
+        p.name: [
+            (label, column)
+            for label, column in zip(p.labels[: p.design.fixed], p.design.columns, strict=False)
+            if label not in hidden
+        ]
         for p in specification.all_predictors
         if p.design
     }
@@ -54,13 +64,18 @@ def equations(specification: Specification) -> Equations:
     blocks, effects = [], count(1)
     for factor in specification.factors:
         columns = [column for _, design in factor.designs for column in design.columns]
+        columns = [
+            LEFT_OUT if at in hidden else name
+            for at, name in zip(factor.labels, columns, strict=False)
+        ]
         own = [Term(next(effects), _shown(column), factor.name) for column in columns]
         for parameter, term in zip(factor.parameters, own, strict=True):
             terms[parameter].append(term)
         if (hazard := specification.hazard) and specification.factors[hazard.factor] is factor:
             terms[hazard.predictor.name] += [replace(t, column="", loaded=True) for t in own]
         blocks += [(factor, [own[k] for k in block]) for block in factor.blocks]
-    return Equations(terms, numbers, blocks)
+    short = {p.name for p in specification.all_predictors if any(at in hidden for at in p.labels)}
+    return Equations(terms, numbers, blocks, short)
 
 
 def _shown(column: str) -> str:

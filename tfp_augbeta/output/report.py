@@ -9,17 +9,16 @@ from typing import TYPE_CHECKING, Any
 from jinja2 import Environment, PackageLoader
 
 from tfp_augbeta import __version__
-from tfp_augbeta.analysis.effects import possible_subjects
 from tfp_augbeta.analysis.settings import listed
 from tfp_augbeta.errors import InputError, choices
 from tfp_augbeta.inference.settings import check_seed
 from tfp_augbeta.output.equations import equations
 from tfp_augbeta.output.plots.estimates import usual_times
+from tfp_augbeta.output.privacy import Privacy
 from tfp_augbeta.output.question import arm_and_time
 from tfp_augbeta.output.sections import Section, Sections
 from tfp_augbeta.posterior.summary import check_level
 from tfp_augbeta.storage.files import check_writable, replacing
-from tfp_augbeta.storage.sharing import check_shareable
 
 if TYPE_CHECKING:
     from tfp_augbeta.fit import Fit
@@ -30,6 +29,7 @@ def write_report(
     path: str | os.PathLike[str],
     *,
     rows: bool = False,
+    subject: str | None = None,
     contrasts: Any = None,
     time: str | None = None,
     title: str | None = None,
@@ -43,7 +43,10 @@ def write_report(
     path
         The page takes its place only once it is complete.
     rows
-        Whether to show individual rows and ids, in tables and in pictures.
+        Whether to show individual rows and ids, in tables and in pictures. Without it, a
+        coefficient or a contrast that could be one person's is left out.
+    subject
+        The column or grouping factor whose levels are the people, or "row", if that is unclear.
     contrasts
         A covariate's name, a mapping of the keywords of `fit.contrast`, or a list of those. If
         left out, the first covariate of the mean that looks like an arm.
@@ -61,11 +64,10 @@ def write_report(
         raise InputError(f"rows must be True or False, not {rows!r}.")
     if rows and fit.rows is None:
         raise InputError("The fit was saved without its data, so it has no rows. Remove rows=True.")
-    if fit.rows and not rows:
-        _check_nameless(fit)
     level, seed = check_level(level), check_seed(fit.seed if seed is None else seed)
     check_writable(path)
-    specification, sections = fit.specification, Sections(fit, rows, level, seed)
+    specification, privacy = fit.specification, Privacy(fit, rows, subject)
+    sections = Sections(fit, privacy, level, seed)
     arm, usual_time = arm_and_time(fit) if fit.rows else (None, None)
     if time is None:
         time = usual_time
@@ -74,13 +76,13 @@ def write_report(
 
     def compared(asked: Any) -> list[Section]:
         several = [asked] if isinstance(asked, Mapping) else listed(asked)
-        return [sections.contrast(_request(fit, one, time, rows), time) for one in several]
+        return [sections.contrast(_request(fit, one, time), time) for one in several]
 
     shown = compared(contrasts)
     if contrasts is None:
         with suppress(InputError):  # A guess that does not suit the model costs only its section.
             shown = compared(arm)
-    pieces, bayesian = equations(specification), not fit.posterior.point
+    pieces, bayesian = equations(specification, privacy.hidden), not fit.posterior.point
     environment = Environment(
         loader=PackageLoader("tfp_augbeta.output"),
         autoescape=True,
@@ -93,6 +95,7 @@ def write_report(
         specification=specification,
         equations=pieces,
         rows=rows,
+        privacy=privacy,
         level=level,
         bayesian=bayesian,
         version=__version__,
@@ -109,17 +112,7 @@ def write_report(
         stream.write(page.encode(errors="replace"))
 
 
-def _check_nameless(fit: Fit) -> None:
-    try:
-        check_shareable(fit.specification, (fit.data, fit.dataset))
-    except InputError:
-        raise InputError(
-            "The model seems to have a coefficient for each individual, so its estimates would "
-            "show their ids. Use a group term, such as (1 | id), or give rows=True."
-        ) from None
-
-
-def _request(fit: Fit, asked: Any, time: str | None, rows: bool) -> Mapping[str, Any]:
+def _request(fit: Fit, asked: Any, time: str | None) -> Mapping[str, Any]:
     """One contrast, as the keywords of `fit.contrast`."""
     if isinstance(asked, str):
         at = None if time in (None, asked) else {time: usual_times(fit, str(time))}
@@ -133,9 +126,4 @@ def _request(fit: Fit, asked: Any, time: str | None, rows: bool) -> Mapping[str,
     for name in asked:
         if name not in known:
             raise InputError(f"A report's contrast takes no {name!r}. {choices(name, known)}")
-    factors = fit.specification.factors
-    if factors and not rows:
-        subjects = [factors[place] for place in possible_subjects(fit)] if fit.rows else factors
-        if any(factor.columns[-1] in listed(asked.get("by")) for factor in subjects):
-            raise InputError("A contrast by subject shows their ids. Remove by, or give rows=True.")
     return asked

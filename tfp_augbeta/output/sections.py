@@ -16,6 +16,7 @@ from tfp_augbeta.output.pieces import Table, picture, table
 from tfp_augbeta.output.plots.curves import smooth_terms
 from tfp_augbeta.output.plots.estimates import slopes
 from tfp_augbeta.output.plots.rows import INFLUENTIAL
+from tfp_augbeta.output.privacy import Privacy
 from tfp_augbeta.spec.columns import select
 from tfp_augbeta.spec.labelled import constants
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 type Section = dict[str, Any]
 _MOST_LISTED = 20
+_ONE_VALUE = "one value for all rows"
 _LARGE = 20_000  # Rows past which influence uses fewer draws.
 _FIGURES = {
     "r_hat": ("Largest R-hat", ".3f"),
@@ -41,13 +43,24 @@ class Sections:
     """One report's settings. Only with `rows` may a section show individuals."""
 
     fit: Fit
-    rows: bool
+    privacy: Privacy
     level: float
     seed: int
 
+    @property
+    def rows(self) -> bool:
+        return self.privacy.rows
+
+    @property
+    def _labels(self) -> list[str]:
+        """Those that the tables show."""
+        specification, weights = self.fit.specification, set(self.fit.specification.weights)
+        return self.privacy.shown(label for label in specification.labels if label not in weights)
+
     def parameters(self) -> Table:
+        scrubbed = self.privacy.scrubbed
         described = [
-            (p.name, p.meaning, p.formula.right_side if p.formula else "one value for all rows")
+            (p.name, p.meaning, scrubbed(p.formula.right_side) if p.formula else _ONE_VALUE)
             for p in self.fit.specification.all_predictors
         ]
         return table(pd.DataFrame(described, columns=["parameter", "meaning", "formula"]))
@@ -75,26 +88,29 @@ class Sections:
         return found
 
     def priors(self) -> Table:
-        priors = self.fit.model.priors.drop(self.fit.specification.weights)
+        priors = self.fit.model.priors.loc[self._labels]
         if self.fit.posterior.point:
-            priors = priors.loc[list(constants(self.fit.specification)), ["prior"]]
+            priors = priors.loc[self.privacy.shown(constants(self.fit.specification)), ["prior"]]
         return table(priors.reset_index())
 
     def estimates(self, numbers: Mapping[str, int]) -> Section:
         fit, level = self.fit, self.level
-        summary = fit.summary(level).drop(fit.specification.weights).reset_index()
+        summary = fit.summary(level).loc[self._labels].reset_index()
         subscripts = str.maketrans("0123456789", "".join(map(chr, range(0x2080, 0x208A))))
         symbols = {
             label: f"\u03b2{number}".translate(subscripts) for label, number in numbers.items()
         }
         summary.insert(1, "symbol", [symbols.get(label, "") for label in summary["label"]])
-        found: Section = {"table": table(summary), "ratios": table(fit.ratios(level).reset_index())}
-        if labels := slopes(fit):
+        ratios = fit.ratios(level)
+        ratios = ratios.loc[self.privacy.shown(ratios.index)].reset_index()
+        found: Section = {"table": table(summary), "ratios": table(ratios)}
+        if labels := self.privacy.shown(slopes(fit)):
             size = max(2.6 + 0.08 * max(map(len, labels)), 4.8), 0.9 + 0.26 * len(labels)
-            found["coefficients"] = picture(plots.coefficients, fit, level=level, size=size)
+            found["coefficients"] = picture(plots.coefficients, fit, labels, level=level, size=size)
         found["smooths"] = [
             (term, picture(plots.smooth, fit, term, parameter, level=level))
             for parameter, term in smooth_terms(fit)
+            if not any(at.startswith(f"sds_{parameter}[{term}") for at in self.privacy.hidden)
         ]
         found["effects"] = [
             (factor.name, picture(plots.effects, fit, factor.name, level=level, size=(4.8, 4.4)))
@@ -111,11 +127,13 @@ class Sections:
             if key in details
         ]
         found: Section = {
-            "problems": fit.diagnostics.problems,
+            "problems": list(map(self.privacy.scrubbed, fit.diagnostics.problems)),
             "figures": Table(["figure", "value"], [False, True], figures),
         }
-        if "r_hat" in details:
-            found |= {"trace": picture(plots.trace, fit), "ranks": picture(plots.ranks, fit)}
+        if "r_hat" in details and self._labels:
+            worst = fit.summary()["r_hat"][self._labels].fillna(0).idxmax()
+            found["trace"] = picture(plots.trace, fit, worst)
+            found["ranks"] = picture(plots.ranks, fit, worst)
         if details.get("elbo"):
             found["elbo"] = picture(plots.elbo, fit, size=(4.8, 2.6))
         return found
@@ -123,7 +141,8 @@ class Sections:
     def contrast(self, request: Mapping[str, Any], time: str | None) -> Section:
         """`request` has the keywords of `fit.contrast`."""
         fit, variable = self.fit, request["variable"]
-        frame = fit.contrast(**request, level=self.level)
+        request = self.privacy.request(request)
+        frame = self.privacy.subgroups(fit.contrast(**request, level=self.level), request)
         median, notes = frame["note"].str.contains(MEDIAN, regex=False).any(), frame.pop("note")
         notes = notes.str.replace(MEDIAN, "").str.strip()
         if (beyond := notes.str.contains(EXTRAPOLATED)).any():

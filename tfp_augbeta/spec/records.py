@@ -154,8 +154,12 @@ type Labelled = tuple[Node, tuple[str, ...]]
 class Specification:
     """Everything about a model but its rows. `predictors` are those of the response.
 
-    Only a fit that was saved for sharing has `subjects`, the result of `subject_factors` on the
-    rows that it has lost.
+    Attributes
+    ----------
+    subjects
+        In a fit that was saved for sharing, what `subject_factors` found on its rows.
+    has_priors
+        False in such a fit if its default priors have lost the cross products that placed them.
     """
 
     family: Family
@@ -165,6 +169,7 @@ class Specification:
     notes: tuple[str, ...]
     hazard: Hazard | None = None
     subjects: tuple[int, ...] = ()
+    has_priors: bool = True
 
     @property
     def all_predictors(self) -> tuple[Predictor, ...]:

@@ -3,7 +3,6 @@
 import json
 import os
 import platform
-from copy import replace
 from dataclasses import dataclass, field, fields
 from functools import partial
 from importlib.metadata import distributions
@@ -22,7 +21,7 @@ from tfp_augbeta.storage import container, frames
 from tfp_augbeta.storage.absent import with_family, with_priors
 from tfp_augbeta.storage.allowed import check_formulas
 from tfp_augbeta.storage.container import Members
-from tfp_augbeta.storage.sharing import check_shareable
+from tfp_augbeta.storage.sharing import check_shareable, for_sharing
 from tfp_augbeta.storage.values import UnknownContentError, build
 
 FORMAT = "tfp-augbeta fit"
@@ -37,7 +36,9 @@ class SavedPosterior(Posterior):
     origin: dict[str, Any] = field(default_factory=dict)
 
 
-def save(fit: Fitted, path: str | os.PathLike[str], data: bool = True) -> None:
+def save(
+    fit: Fitted, path: str | os.PathLike[str], data: bool = True, *, subject: str | None = None
+) -> None:
     """Write the fit to one file, which `ab.load` opens. A failure leaves the path as it was.
 
     Parameters
@@ -45,6 +46,9 @@ def save(fit: Fitted, path: str | os.PathLike[str], data: bool = True) -> None:
     data
         Whether to include the columns that the model uses, the index and the groups' effects.
         False writes a file for sharing, which holds no individual's rows, ids or effects.
+    subject
+        For such a file, the column or grouping factor whose levels are the people, or "row". If
+        left out, the model is refused if it could single out a person by any reading of the data.
     """
     if not isinstance(data, bool | np.bool_):
         raise InputError(f"data must be True or False, not {type(data).__name__}.")
@@ -62,8 +66,9 @@ def save(fit: Fitted, path: str | os.PathLike[str], data: bool = True) -> None:
         if data:
             members = packed | container.pack("effects", _effects(fit))
         else:
-            check_shareable(specification, fit.rows)
-            specification = replace(specification, notes=())  # They quote cells.
+            check_shareable(specification, fit.rows, subject)
+    if not data:
+        specification = for_sharing(specification, fit.rows)
     header |= {"format": FORMAT, "version": VERSION, "has_data": bool(members)}
     content = {f.name: getattr(posterior, f.name) for f in fields(Posterior) if f.name != "effects"}
     members = {

@@ -1,55 +1,83 @@
-"""Whether a model can be shared without singling anyone out."""
+"""What a file for sharing refuses, and what it leaves out of the model."""
 
-import re
-from collections.abc import Iterator
-from itertools import chain
+from copy import replace
 
 import numpy as np
-import pandas as pd
 
-from tfp_augbeta.errors import InputError
+from tfp_augbeta.errors import InputError, some
 from tfp_augbeta.posterior.fitted import Rows
 from tfp_augbeta.spec.design import Design
-from tfp_augbeta.spec.formula import variables
-from tfp_augbeta.spec.planned import could_leave
-from tfp_augbeta.spec.records import Specification
-from tfp_augbeta.spec.selection import select_for
-
-_ID = re.compile(r"(.*[\W_])?(p?id|u?subj(ect)?|pat(ient)?|person|participant)([\W_]?(id|no))?")
+from tfp_augbeta.spec.records import Factor, Predictor, Specification
+from tfp_augbeta.spec.subjects import subject_factors
+from tfp_augbeta.storage.individuals import EACH_ROW, Individuals
 
 
-def check_shareable(specification: Specification, given: Rows) -> None:
-    """Refuse a term that is one subject's alone.
-
-    Its label may be their id and its coefficient is their effect, and the design's cross products
-    give their covariates. Subjects are the levels of the finest factor, or else the rows.
-    """
-    selection = select_for(specification, given[0])
-    rows = selection.rows
-    finest = max(given[1].groupings, key=lambda grouping: len(grouping.levels), default=None)
-    subjects = finest.codes if finest else np.arange(len(rows))
-    terms: Iterator[str] = (
-        term for design in specification.designs for term in _personal(design, rows, subjects)
-    )
-    if (hazard := specification.hazard) and (design := hazard.predictor.design):
-        _, planned, visits = could_leave(
-            hazard.dropout, specification.factors[hazard.factor], selection
+def check_shareable(specification: Specification, rows: Rows, subject: str | None = None) -> None:
+    """Refuse a coefficient that is one person's own effect, and whose label may be their id."""
+    if labels := Individuals(specification, rows, subject).labels:
+        doubt = (
+            " If those are not one person's, name the people in save, as in subject='id', or "
+            f"subject='{EACH_ROW}' if each row is another person."
         )
-        terms = chain(terms, _personal(design, visits, planned.nonzero()[0]))
-    if found := next(terms, None):
         raise InputError(
-            f"A file for sharing would single out an individual through {found}. Merge "
+            f"A file for sharing could single out an individual through {some(labels, 3)}. Merge "
             "rare levels, give ids a group term such as (1 | id), or save with the data."
+            + doubt
+            * (subject is None)
         )
 
 
-def _personal(design: Design, rows: pd.DataFrame, subjects: np.ndarray) -> Iterator[str]:
-    for factor in design.levels:
-        names = [factor] if factor in rows else variables(factor, rows.columns)
-        sizes = pd.Series(subjects).groupby(np.asarray(design.values(factor, rows))).nunique()
-        if sizes.min() == 1 or any(_ID.fullmatch(name.lower()) for name in names):
-            yield f"the levels of '{factor}'"
-    for name, column in zip(design.columns, design.matrix(rows).T, strict=True):
-        for marked in subjects[column != 0], subjects[column != 1]:
-            if len(marked) and np.ptp(marked) == 0:
-                yield f"the column '{name}'"
+def for_sharing(specification: Specification, rows: Rows | None) -> Specification:
+    """The model without its notes, which quote cells, and without its columns' cross products.
+
+    Those give the exact covariates of a few people who share a level. Only the default priors
+    need them, since the draws are in the user's units.
+    """
+    factors, hazard = tuple(map(_factor, specification.factors)), specification.hazard
+    if hazard:
+        old, new = specification.factors[hazard.factor].basis, factors[hazard.factor].basis
+        centring = hazard.centring @ np.linalg.solve(old, new)
+        hazard = replace(hazard, predictor=_predictor(hazard.predictor), centring=centring)
+    shared = replace(
+        specification,
+        predictors=tuple(map(_predictor, specification.predictors)),
+        factors=factors,
+        hazard=hazard,
+        notes=(),
+    )
+    if rows:
+        shared = replace(shared, subjects=subject_factors(shared, rows[0][rows[1].used]))
+    whole = all(map(np.array_equal, _coordinates(specification), _coordinates(shared), strict=True))
+    return replace(shared, has_priors=specification.has_priors and whole)
+
+
+def _coordinates(specification: Specification) -> list[np.ndarray]:
+    """All that places the default priors."""
+    found = [part for p in specification.all_predictors for part in (p.basis, p.location)]
+    return found + [factor.basis for factor in specification.factors]
+
+
+def _predictor(predictor: Predictor) -> Predictor:
+    if not predictor.design:
+        return predictor
+    return replace(
+        predictor,
+        design=_design(predictor.design),
+        basis=_rough_scales(predictor.basis),
+        location=predictor.location.round(2) + 0,  # As the table of priors shows it.
+        start=np.zeros_like(predictor.start),
+    )
+
+
+def _factor(factor: Factor) -> Factor:
+    designs = tuple((parameter, _design(design)) for parameter, design in factor.designs)
+    return replace(factor, designs=designs, basis=_rough_scales(factor.basis))
+
+
+def _design(design: Design) -> Design:
+    return replace(design, triangle=_rough_scales(design.triangle))
+
+
+def _rough_scales(triangle: np.ndarray) -> np.ndarray:
+    """The diagonal alone, to one significant digit."""
+    return np.diag([float(f"{scale:.1g}") for scale in np.diag(triangle)])
