@@ -87,7 +87,7 @@ def test_every_field_comes_back(again, keywords):
 @pytest.mark.parametrize("data", [True, False])
 def test_designs_stay_those_of_the_first_data(again, data):
     first = ab.Model(data=trial(), **MODELS["bases"])
-    some = trial().iloc[:32]
+    some = trial().iloc[:36]
     loaded = again(drawn_fit(first.with_data(some)), data)
     new = some.query("arm != 'high'")
     assert_same_numbers(loaded.model.with_data(new).dataset, first.with_data(new).dataset)
