@@ -1,5 +1,6 @@
 """What the plots draw, read back from their artists."""
 
+import re
 from functools import cache
 from io import StringIO
 from xml.etree import ElementTree
@@ -142,6 +143,22 @@ def test_influence_keeps_each_rows_place_when_some_are_dropped():
     place, kl = np.hstack([one.get_xydata().T for one in ax.lines[2:4]])
     np.testing.assert_array_equal(np.sort(place), np.arange(3, 241))
     np.testing.assert_array_equal(kl[np.argsort(place)], fit.criteria().pointwise.kl)
+
+
+def test_the_influence_of_subjects_is_on_the_population_and_has_their_ids():
+    frame, effects = trial("poisson", 40)
+    frame = frame.assign(id=frame.id.map("P{:02}".format))
+    frame.loc[frame.id == "P17", "y"] = [0, 0, 2, 10, 30, 80]
+    fit = true_fit("poisson", (frame, effects))
+    criteria = fit.criteria("id")
+    top = criteria.pointwise.kl_population.nlargest(20)
+    assert top.index[0] == "P17"
+    assert re.findall(r"P\d\d", str(criteria))[:5] == list(top.index[:5])
+    assert "above 3" not in str(criteria)
+    ax = drawn("influence", fit, leave_out="id")
+    assert [tick.get_text() for tick in ax.get_yticklabels()] == list(top.index)
+    kl, place = np.hstack([one.get_xydata().T for one in ax.lines[:2]])
+    np.testing.assert_array_equal(kl[np.argsort(place)], top)
 
 
 def test_users_text_stays_text():

@@ -21,6 +21,8 @@ _DRAWS = 1000
 _ROUGH, _MOST_ROUGH = 0.05, 20  # The few units with a larger error are taken again on all draws.
 _HARMLESS = 5  # A weight this many times the mean moves nothing, whatever the tail's shape.
 _LEAST_EFFICIENCY = 0.1
+_MOST_NAMED = 5  # The groups that a printout lists.
+INFLUENTIAL = 3  # Wang and Luo's limit for a row's K-L divergence.
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +36,7 @@ class Criteria:
         divergence of the posterior without it, and `kl_probability`, the bias of a coin that is
         as far from a fair one; `waic`, its term on the scale of `log_cpo`; `pareto_k`; and whether
         the estimate is `reliable` or was `refitted`. Groups add `kl_population`, the divergence
-        for the population parameters alone.
+        without their own effects, which measures their influence on the population parameters.
     notes
         Problems other than the unreliable units.
     """
@@ -94,13 +96,23 @@ class Criteria:
         how = "Pareto-smoothed" if self.estimator == "psis" else "by the harmonic mean"
         units = counted(len(self.pointwise), self._unit)
         units += f" of {self.leave_out}" if self.leave_out else ""
-        influential = counted(int((self.pointwise["kl"] > 3).sum()), self._unit)
         lines = [
             f"Leaving out each of {units}, {how}:",
             f"LPML {self.lpml:.1f} (standard error {self.se:.1f}), WAIC {self.waic:.1f}.",
-            f"K-L is above 3 in {influential}.",
+            self._influence(),
         ]
         return "\n".join(lines + self.problems)
+
+    def _influence(self) -> str:
+        """A group's `kl` is mostly what it says of its own effects, so no limit suits it."""
+        if self.leave_out is None:
+            influential = counted(int((self.pointwise["kl"] > INFLUENTIAL).sum()), "row")
+            return f"K-L is above {INFLUENTIAL} in {influential}."
+        if "kl_population" not in self.pointwise:
+            return "For each group's influence on the population parameters, leave estimator out."
+        top = self.pointwise.nlargest(_MOST_NAMED, "kl_population")[["kl_population", "reliable"]]
+        table = top.reset_index().to_string(index=False, float_format="{:.2f}".format)
+        return f"The population parameters move most without these:\n{table}"
 
 
 def standard_error(terms: np.ndarray) -> float:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from tfp_augbeta.analysis.criteria import INFLUENTIAL
 from tfp_augbeta.analysis.extrapolation import EXTRAPOLATED
 from tfp_augbeta.analysis.settings import listed
 from tfp_augbeta.analysis.targets import MEDIAN
@@ -15,7 +16,6 @@ from tfp_augbeta.output import plots
 from tfp_augbeta.output.pieces import Table, picture, table
 from tfp_augbeta.output.plots.curves import smooth_terms
 from tfp_augbeta.output.plots.estimates import slopes
-from tfp_augbeta.output.plots.rows import INFLUENTIAL
 from tfp_augbeta.output.privacy import Privacy
 from tfp_augbeta.spec.columns import select
 from tfp_augbeta.spec.labelled import constants

@@ -1,19 +1,21 @@
-"""Checks of single rows: their residuals and their influence."""
+"""Checks of single rows and subjects: their residuals and their influence."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from scipy.special import betaincinv, ndtri
 
+from tfp_augbeta.analysis.criteria import INFLUENTIAL
 from tfp_augbeta.output.plots import style
 from tfp_augbeta.posterior.summary import check_level
 
 if TYPE_CHECKING:
     from tfp_augbeta.fit import Fit
 
-INFLUENTIAL = 3  # Wang and Luo's limit for the K-L divergence.
+_MOST_GROUPS = 20  # As many ids as one axis can hold.
 _HIDDEN = 5  # Without `rows`, so many residuals at each end are left out.
 
 
@@ -56,22 +58,54 @@ def qq(
 def influence(fits: Fit | Mapping[str, Fit], *, ax: Axes | None = None, **options: Any) -> Axes:
     """Each row's K-L divergence, for one fit or several by name. `options` go to `criteria`.
 
-    Rows are numbered from 1 in the order of the data. A hollow mark is an unreliable estimate.
+    Rows are numbered from 1 in the order of the data. With `leave_out`, the plot names the 20
+    groups that move the population parameters most. A hollow mark is an unreliable estimate.
     """
-    tables = {name: (fit, fit.criteria(**options)) for name, fit in style.named(fits).items()}
-    groups = options.get("leave_out")
-    ax = style.axes(ax, f"Level of {groups}" if groups else "Row of the data", "K-L divergence")
-    doubts = False
-    for (name, (fit, criteria)), look in zip(tables.items(), style.styles(), strict=False):
-        kl, sure = (criteria.pointwise[key].to_numpy() for key in ("kl", "reliable"))
-        place = 1 + (np.arange(len(kl)) if groups else np.flatnonzero(fit.dataset.used))
-        look |= {"linestyle": "", "markersize": 3.5, "rasterized": len(kl) > style.MANY}
-        ax.plot(place[sure], kl[sure], label=style.plain(name), alpha=0.8, mew=0, **look)
-        ax.plot(place[~sure], kl[~sure], markerfacecolor="none", **look)
-        doubts |= not sure.all()
-    if doubts:
+    fits = style.named(fits)
+    tables = {name: fit.criteria(**options).pointwise for name, fit in fits.items()}
+    if (groups := options.get("leave_out")) is None:
+        ax = style.axes(ax, "Row of the data", "K-L divergence")
+        style.whole_ticks(ax)
+        marks = {
+            name: table.assign(x=1 + np.flatnonzero(fits[name].dataset.used), y=table["kl"])
+            for name, table in tables.items()
+        }
+    else:
+        ax, marks = _by_group(tables, groups, ax)
+    for (name, table), look in zip(marks.items(), style.styles(), strict=False):
+        x, y, sure = (table[key].to_numpy() for key in ("x", "y", "reliable"))
+        look |= {"linestyle": "", "markersize": 5 if groups else 3.5}
+        look["rasterized"] = len(table) > style.MANY
+        ax.plot(x[sure], y[sure], label=style.plain(name), alpha=0.8, mew=0, **look)
+        ax.plot(x[~sure], y[~sure], markerfacecolor="none", **look)
+    if not all(table["reliable"].all() for table in marks.values()):
         ax.plot([], [], "o", color=style.INK, mfc="none", markersize=3.5, label="Unreliable")
-    ax.axhline(INFLUENTIAL, color=style.INK, ls="--", lw=0.8, label=f"K-L = {INFLUENTIAL}")
-    style.whole_ticks(ax)
-    style.legend(ax)
+    if groups is None:
+        ax.axhline(INFLUENTIAL, color=style.INK, ls="--", lw=0.8, label=f"K-L = {INFLUENTIAL}")
+    if ax.get_legend_handles_labels()[1]:
+        style.legend(ax)
     return ax
+
+
+def _by_group(
+    tables: Mapping[str, pd.DataFrame], groups: str, ax: Axes | None
+) -> tuple[Axes, dict[str, pd.DataFrame]]:
+    """Axes with a line for each of the most influential groups, and each fit's marks on them."""
+    # The harmonic mean cannot tell a group's own effects from the population parameters.
+    apart = all("kl_population" in table for table in tables.values())
+    kl, scope = ("kl_population", "population") if apart else ("kl", "effects and the population")
+    every = pd.concat([table[kl] for table in tables.values()])
+    ranked = every.sort_values(ascending=False).index.unique()
+    top = ranked[:_MOST_GROUPS]
+    which = f", the top {len(top)} of {len(ranked):,}" * (len(top) < len(ranked))
+    ax = style.axes(ax, f"K-L divergence of the {scope} parameters", groups + which)
+    ids = (":".join(map(str, key)) if isinstance(key, tuple) else key for key in top)
+    ax.set_yticks(range(len(top)), map(style.plain, ids), fontsize="small")
+    ax.set_ylim(len(top) - 0.5, -0.5)
+    ax.grid(axis="y", color=style.GREY, linewidth=0.4)
+    ax.update_datalim([(0, 0)])
+    marks = {
+        name: table.assign(x=table[kl], y=top.get_indexer(table.index)).query("y >= 0")
+        for name, table in tables.items()
+    }
+    return ax, marks
