@@ -35,7 +35,7 @@ def compare(
     Raises
     ------
     InputError
-        If the fits are not of the same rows and scale.
+        If the fits are not of the same rows, trials and scale.
     """
     if not (isinstance(fits, Mapping) and all(isinstance(fit, Fit) for fit in fits.values())):
         raise InputError("Give compare its fits by name, like {'beta': one, 'rectangular': other}.")

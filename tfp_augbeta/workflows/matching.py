@@ -9,6 +9,7 @@ import pandas as pd
 from tfp_augbeta.errors import InputError
 from tfp_augbeta.posterior.fitted import Fitted
 from tfp_augbeta.spec.columns import select
+from tfp_augbeta.spec.response import TRIALS
 
 
 def matched_rows(fits: Mapping[Any, Fitted]) -> dict[Any, np.ndarray]:
@@ -19,6 +20,9 @@ def matched_rows(fits: Mapping[Any, Fitted]) -> dict[Any, np.ndarray]:
         pair = f"'{first}' and '{name}'"
         _check_scales(one, other, pair)
         places[name] = _lined_up(one, other, pair)
+    counted = {name: fit for name, fit in fits.items() if fit.specification.response.trials}
+    if len(counted) > 1 and first not in counted:
+        matched_rows(counted)  # The first fit has no trials against which to check the others'.
     return places
 
 
@@ -41,7 +45,14 @@ def _lined_up(one: Fitted, other: Fitted, pair: str) -> np.ndarray:
         )
     read = {name for fit in (one, other) for name in _columns_read(fit)}
     shared = sorted(name for name in read if name in one.data and name in other.data)
-    ours, theirs = (_contents(fit, shared) for fit in (one, other))
+    trials = all(fit.specification.response.trials for fit in (one, other))
+    sizes = [np.sort(fit.dataset.offsets[TRIALS]) for fit in (one, other) if trials]
+    if trials and (sizes[0] != sizes[1]).any():
+        raise InputError(
+            f"{pair} have different trials, so they are fits of different data. Give both the "
+            "same trials=."
+        )
+    ours, theirs = (_contents(fit, shared, trials) for fit in (one, other))
     if one.index.is_unique and other.index.is_unique:
         places = other.index.get_indexer(one.index)
         if (places >= 0).all() and (theirs[places] == ours).all():
@@ -49,8 +60,8 @@ def _lined_up(one: Fitted, other: Fitted, pair: str) -> np.ndarray:
     places = np.argsort(theirs, kind="stable")[np.argsort(np.argsort(ours, kind="stable"))]
     if (theirs[places] != ours).any():
         raise InputError(
-            f"{pair} are not of the same rows: the responses or the columns that they share "
-            "differ. Fit both to one frame, without the rows that either would drop."
+            f"{pair} are not of the same rows: the responses, the trials or the columns that "
+            "they share differ. Fit both to one frame, without the rows that either would drop."
         )
     return places
 
@@ -60,12 +71,13 @@ def _columns_read(fit: Fitted) -> list[str]:
     return [name for formula in formulas for name in formula.variables(fit.data.columns)]
 
 
-def _contents(fit: Fitted, names: list[str]) -> np.ndarray:
-    """A hash of each row's response and columns, whatever types hold them."""
+def _contents(fit: Fitted, names: list[str], trials: bool) -> np.ndarray:
+    """A hash of each row's response, any trials and columns, whatever types hold them."""
     table = select(fit.data[fit.dataset.used], names)
     columns = [
         column.astype(float) if column.dtype.kind in "iufb" else column.astype(str)
         for _, column in table.items()
     ]
-    content = pd.DataFrame(dict(enumerate([fit.dataset.y, *(c.to_numpy() for c in columns)])))
+    outcome = [fit.dataset.y, fit.dataset.offsets[TRIALS]] if trials else [fit.dataset.y]
+    content = pd.DataFrame(dict(enumerate([*outcome, *(c.to_numpy() for c in columns)])))
     return pd.util.hash_pandas_object(content, index=False).to_numpy()
