@@ -10,6 +10,7 @@ from scipy import stats
 from support import count_data, count_model
 
 import tfp_augbeta as ab
+from tfp_augbeta.analysis.intervals import COLUMNS
 from tfp_augbeta.workflows.study import Study
 
 TRUTH = {"b_mean[Intercept]": 1.0, "b_mean[x]": 0.3, "sd_id[mean:Intercept]": 0.6}
@@ -99,11 +100,41 @@ def test_bad_input(change, message):
         quick(**{"pool": None} | change)
 
 
+def test_a_tables_own_null_decides_its_power(pool):
+    def centred(sample):
+        return average(sample).assign(null=sample["y"].mean())
+
+    table = quick(pool, analyse={"zero": average, "own": centred}).summary()
+    assert table["power"].tolist() == [1, 0]
+    with pytest.raises(ab.InputError, match="'null' from analyse must hold numbers"):
+        quick(pool, analyse=lambda sample: average(sample).assign(null="one"))
+
+
+@pytest.mark.slow
+def test_a_ratios_power_is_counted_against_one(pool):
+    def derive(fit):
+        tables = [
+            fit.contrast("x", [0, 1]),
+            fit.contrast("x", [0, 1], kind="ratio")[COLUMNS],
+            fit.ratios().assign(sd=np.nan),
+            np.exp(fit.summary().loc[["b_mean[x]"]]),
+        ]
+        return pd.concat(tables).set_axis(["difference", "ratio", "rate ratio", "exponential"])
+
+    truth = TRUTH | {"b_mean[x]": 0}
+    study = ab.replicate(count_model(), truth, 6, seed=1, executor=pool, derive=derive)
+    table = study.summary().loc["model"]
+    assert table["null"][-4:].tolist() == [0, 1, 1, 1]
+    assert (table["power"][-4:] == table["power"]["b_mean[x]"]).all()
+    assert table["power"]["ratio"] < 0.5
+    assert np.isnan(table["power"]["sd_id[mean:Intercept]"])
+
+
 def test_the_measures_and_their_errors_match_theory():
     n, random = 20_000, np.random.default_rng(0)
     estimate = random.normal(2.5, 1, n)
     rows = pd.DataFrame({"replicate": range(n), "analysis": "a", "ok": True, "failed": False})
-    rows = rows.assign(label="b", truth=2.0, estimate=estimate, sd=1.0, draws=14.0)
+    rows = rows.assign(label="b", truth=2.0, estimate=estimate, sd=1.0, draws=14.0, null=0.0)
     rows = rows.assign(
         lower=estimate - 1.96, upper=estimate + 1.96, rank=random.integers(15, size=n)
     )

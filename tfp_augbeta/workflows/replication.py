@@ -20,12 +20,13 @@ from tfp_augbeta.model import Model
 from tfp_augbeta.posterior.summary import check_level
 from tfp_augbeta.spec.labelled import constants, from_labels
 from tfp_augbeta.workflows.journal import Journal
+from tfp_augbeta.workflows.nulls import RatioKeeper, parameter_nulls
 from tfp_augbeta.workflows.runner import FAILURES, Runner, reason
 from tfp_augbeta.workflows.study import Study
 
 type Analysis = Model | Callable[[pd.DataFrame], Model | pd.DataFrame]
 MOST_REPLICATES = 1_000_000
-_NUMBERS = ["truth", *COLUMNS, "rank", "draws"]
+_NUMBERS = ["truth", *COLUMNS, "rank", "draws", "null"]
 
 
 def replicate(
@@ -69,7 +70,9 @@ def replicate(
     executor, workers
         Any `concurrent.futures` executor; if left out, `workers` local processes, or one a core.
     derive
-        A function from a fit to further rows of such a table, as for a contrast.
+        A function from a fit to further rows of such a table, as for a contrast. Power is
+        counted against 1 for the fit's ratios and against 0 for other rows, unless the table has
+        a column `null`.
     method, chains, draws, warmup, thin, nodes, device, dtype
         As for `Model.fit`, but by ADVI on the CPU if left out. Another device needs an executor.
     resume
@@ -187,17 +190,20 @@ class _Replicate:
         except (InputError, FitError) as error:
             return _failed(error)
         if not isinstance(made, Model):
-            return {"rows": _rows(made, truth, {}, "analyse"), "problems": []}
+            return {"rows": _rows(_checked_table(made, "analyse"), 0, truth, {}), "problems": []}
         try:
             fit = made.fit(**self.settings, seed=seed, progress=False)
         except FAILURES as error:
             return _failed(error)
         table = fit.summary(self.level).drop(list(constants(fit.specification)))
-        rows = _rows(table, truth, fit.posterior.values, "analyse")
-        try:
-            rows += _rows(self.derive(fit), truth, {}, "derive") if self.derive else []
-        except FitError as error:
-            return _failed(error)
+        rows = _rows(table, parameter_nulls(fit), truth, fit.posterior.values)
+        if self.derive:
+            keeper = RatioKeeper(fit, table)
+            try:
+                derived = _checked_table(self.derive(keeper), "derive")
+            except FitError as error:
+                return _failed(error)
+            rows += _rows(derived, keeper.nulls(derived), truth, {})
         if len({label for label, *_ in rows}) < len(rows):
             raise InputError("derive gave one of the model's own labels. Give its rows new ones.")
         return {"rows": rows, "problems": list(fit.diagnostics.problems)}
@@ -214,10 +220,7 @@ def _failed(error: Exception) -> dict[str, Any]:
     return {"rows": [], "problems": [reason(error)]}
 
 
-def _rows(
-    table: Any, truth: dict[str, float], draws: Mapping[str, np.ndarray], source: str
-) -> list[list[Any]]:
-    """Each label, followed by its `_NUMBERS`."""
+def _checked_table(table: Any, source: str) -> pd.DataFrame:
     if not (
         isinstance(table, pd.DataFrame) and set(COLUMNS) <= set(table) and table.index.is_unique
     ):
@@ -226,12 +229,25 @@ def _rows(
             f"{source} must return {wanted} with one row for each label and the columns "
             f"{some(COLUMNS)}."
         )
-    rows = []
-    for label, values in zip(map(str, table.index), table[COLUMNS].to_numpy(float), strict=True):
+    if "null" in table and table["null"].dtype.kind not in "iuf":
+        raise InputError(
+            f"The column 'null' from {source} must hold numbers, such as 1 for a ratio."
+        )
+    return table
+
+
+def _rows(
+    table: pd.DataFrame, nulls: Any, truth: dict[str, float], draws: Mapping[str, np.ndarray]
+) -> list[list[Any]]:
+    """Each label, followed by its `_NUMBERS`. The table's own `null` goes before the `nulls`."""
+    usual = pd.Series(nulls, table.index, float)
+    table = table.assign(null=table.get("null", usual).fillna(usual))
+    numbers, rows = table[[*COLUMNS, "null"]].to_numpy(float).tolist(), []
+    for label, (*values, null) in zip(map(str, table.index), numbers, strict=True):
         rank = [np.nan, np.nan]
         if label in truth and label in draws:
             rank = [int((draws[label] < truth[label]).sum()), draws[label].size]
-        rows.append([label, truth.get(label, np.nan), *values.tolist(), *rank])
+        rows.append([label, truth.get(label, np.nan), *values, *rank, null])
     return rows
 
 

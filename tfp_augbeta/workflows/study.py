@@ -22,7 +22,8 @@ class Study:
     ----------
     estimates
         A row for each `replicate`, `analysis` and `label`: the `truth`, the fit's `estimate`, `sd`,
-        `lower` and `upper`, the `rank` of the truth (how many of the `draws` lie below it), `ok`.
+        `lower` and `upper`, the `rank` of the truth (how many of the `draws` lie below it), the
+        `null` value that means no effect, and `ok`.
     fits
         A row for each `replicate` and `analysis`: `failed` if it gave no estimates, `ok` if it had
         no problem at all, and a `note` with the reasons.
@@ -47,17 +48,18 @@ class Study:
         DataFrame
             `truth` (its mean, if it was drawn), `bias`, `sd` of the errors, `se` (the mean of the
             fits' own sds), `rmse`, `coverage`, and `power`, the share of intervals that exclude
-            zero. `n` estimates were used, `flagged` fits had problems and `failed` ones gave
-            nothing. Each measure's Monte Carlo standard error ends in `_mcse`.
+            the `null`: 1 for a ratio, none for an sd and the like, and otherwise 0. `n` estimates
+            were used, `flagged` fits had problems and `failed` ones gave nothing. Each measure's
+            Monte Carlo standard error ends in `_mcse`.
         """
         groups = self._rows(ok_only).groupby(_KEYS, sort=False)
         found = [dict(zip(_KEYS, key, strict=True)) | _measures(rows) for key, rows in groups]
-        table = pd.DataFrame(found, columns=[*_KEYS, "truth", *_MEASURES, "n", *_ERRORS])
+        table = pd.DataFrame(found, columns=[*_KEYS, "truth", *_MEASURES, "null", "n", *_ERRORS])
         fits = self.fits.assign(flagged=~self.fits["ok"] & ~self.fits["failed"])
         counts = fits.groupby("analysis", sort=False)[["flagged", "failed"]].sum().reset_index()
         table = counts.astype({"analysis": object}).merge(table, how="left").set_index(_KEYS)
         table = table.astype(float).fillna({"n": 0}).astype(dict.fromkeys(_COUNTS, int))
-        return table[["truth", *_MEASURES, *_COUNTS, *_ERRORS]]
+        return table[["truth", *_MEASURES, "null", *_COUNTS, *_ERRORS]]
 
     def calibration(self, bins: int = 10, ok_only: bool = False) -> pd.DataFrame:
         """For each analysis and label, how many ranks fall in each of `bins` equal ranges.
@@ -96,16 +98,17 @@ class Study:
 
 def _measures(rows: pd.DataFrame) -> dict[str, float]:
     """An estimate with no interval, as on the edge of its range, neither covers nor rejects."""
-    truth, lower, upper = rows["truth"], rows["lower"], rows["upper"]
+    truth, lower, upper, null = rows["truth"], rows["lower"], rows["upper"], rows["null"]
     errors = rows["estimate"] - truth
     spread = errors if truth.notna().any() else rows["estimate"]
     terms = {
         "bias": errors,
         "se": rows["sd"],
         "coverage": ((lower <= truth) & (truth <= upper)).astype(float).where(truth.notna()),
-        "power": ((lower > 0) | (upper < 0)).astype(float),
+        "power": ((lower > null) | (upper < null)).astype(float).where(null.notna()),
     }
     found = {"truth": truth.iloc[0] if truth.nunique() == 1 else truth.mean(), "n": len(rows)}
+    found["null"] = null.max()  # A ratio with no interval was not recognised as one.
     for name, values in terms.items():
         found |= {name: values.mean(), f"{name}_mcse": values.sem()}
     # By the delta method, which unlike sd / sqrt(2 n) allows for long tails.
