@@ -83,6 +83,38 @@ def test_levels_and_reference(term):
     assert chosen.estimate[0] == pytest.approx(turned.estimate[1])
 
 
+@pytest.mark.parametrize(
+    "term",
+    [
+        "C(arm, Treatment('placebo'))",
+        "0 + C(arm, Treatment('placebo'))",
+        "C(arm, contr.treatment(base='placebo'))",
+        "C(arm, contr.SAS)",
+        "C(arm, levels=['placebo', 'high', 'low'])",
+    ],
+)
+def test_the_reference_is_the_formulas(term):
+    fit = counts(f"y ~ {term}")
+    table = fit.contrast("arm")
+    assert table[["arm", "reference"]].values.tolist() == [["high", "placebo"], ["low", "placebo"]]
+    assert_frame_equal(without_data(fit).contrast("arm"), table)
+
+
+@pytest.mark.parametrize("term", ["band", "C(band)"])
+@pytest.mark.parametrize("cut", [lambda age: pd.cut(age, [-9, -1, 0, 9]), lambda a: pd.qcut(a, 3)])
+def test_bands_are_levels(term, cut):
+    frame = visits().assign(band=lambda f: cut(f.age))
+    fit, bands = counts(f"y ~ {term} + (1 | id)", frame), list(frame.band.cat.categories)
+    table = fit.contrast("band", kind="ratio")
+    assert table[["band", "reference"]].values.tolist() == [[b, bands[0]] for b in bands[1:]]
+    np.testing.assert_allclose(table.estimate, np.exp(fit.draws().iloc[:, 1:3]).median())
+    turned = fit.contrast("band", reference=str(bands[2]), kind="ratio")
+    assert turned.band.tolist() == bands[:2]
+    assert turned.estimate[0] == pytest.approx(1 / table.estimate[1], rel=1e-5)
+    with pytest.raises(ab.InputError, match="does not know"):
+        fit.means(at={"band": "(1, 2]"})
+
+
 def test_changes_from_baseline():
     fit = scores()
     cells = fit.means(at={"trt": [0, 1], "time": [0, 3]}, draws=True)
@@ -178,6 +210,7 @@ def test_a_fit_without_its_data_averages_over_other_rows():
         ("trt", {"by": "sd"}, "Rename"),
         ("trt", {"baseline": {"time": 0}}, "at="),
         ("trt", {"slope": "arm"}, "no slope"),
+        ("trt", {"slope": ["time"]}, "one column's name"),
         ("trt", {"effects": "subject"}, "cannot have"),
         ("trt", {"at": {"time": range(10**4), "age": range(10**4)}}, "limit is 10,000"),
     ],
@@ -206,6 +239,21 @@ def test_ratios_follow_the_link():
     table = chosen_fit(ab.Model("y ~ trt", visits(), "beta", one="~ trt", links=links)).ratios()
     assert table[["kind", "of"]].values.tolist() == [["hazard ratio", "-log(1 - P(y = 1))"]]
     assert counts("y ~ 1").ratios().empty
+
+
+@pytest.mark.parametrize(
+    ("terms", "kept"),
+    [
+        ("trt + s(age)", ["trt"]),
+        ("trt * time + s(time, k=4)", ["trt", "trt:time"]),
+        ("x + s(age, by=arm, k=4)", ["x"]),
+        ("x + s(age, by=trt, k=4)", ["x"]),
+        ("trt * bs(age, df=3) + poly(x, 2) + C(time > 1)", ["trt", "C(time > 1)[T.True]"]),
+    ],
+)
+def test_no_part_of_a_curve_has_a_ratio(terms, kept):
+    fit = counts(f"y ~ {terms}", visits())
+    assert list(fit.ratios().index) == [f"b_mean[{name}]" for name in kept]
 
 
 def test_group_effects_carry_their_ids():

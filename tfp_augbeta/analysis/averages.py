@@ -1,11 +1,12 @@
 """Average a target over observed covariates, with some of them set for everyone."""
 
+from copy import replace
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from tfp_augbeta.analysis.effects import subject_factor
+from tfp_augbeta.analysis.effects import check_weights, subject_factor
 from tfp_augbeta.analysis.expectation import (
     Expectation,
     affordable,
@@ -14,11 +15,15 @@ from tfp_augbeta.analysis.expectation import (
     mixed_blocks,
 )
 from tfp_augbeta.analysis.parameters import Parameters
+from tfp_augbeta.analysis.slopes import Slope
 from tfp_augbeta.analysis.subjects import level_codes
 from tfp_augbeta.analysis.targets import Target
+from tfp_augbeta.analysis.twins import Twins
 from tfp_augbeta.posterior.fitted import Fitted
 from tfp_augbeta.spec import columns
 from tfp_augbeta.spec.dataset import Dataset, read_new
+from tfp_augbeta.spec.records import Specification
+from tfp_augbeta.spec.subjects import subject_factors
 
 _USUAL_ROWS = 3_000  # Over all settings and subgroups.
 _FEWEST_ROWS = 250  # For each of them.
@@ -34,38 +39,62 @@ class People:
     subgroups: pd.DataFrame
 
 
-@dataclass(frozen=True)
-class Slope:
-    """A derivative in `name`, from two values `step` apart that stay inside its range."""
+@dataclass(frozen=True, eq=False)
+class Scenarios:
+    """The `settings` of some covariates for everyone, a row each, and what moves with them."""
 
-    name: str
-    low: float
-    high: float
+    settings: pd.DataFrame
+    twins: Twins
+    slope: Slope | None
 
-    @property
-    def step(self) -> float:
-        return 1e-4 * (self.high - self.low or max(abs(self.high), 1))
+    def __len__(self) -> int:
+        """A slope needs the average at both ends of a short interval."""
+        return len(self.settings) * (2 if self.slope else 1)
 
-    def ends(self, values: np.ndarray) -> np.ndarray:
-        """`[2, values]`. A spline has no value past its outer knots."""
-        first = np.minimum(values - self.step / 2, self.high - self.step).clip(self.low)
-        last = first + self.step
-        return np.stack([first, last.clip(max=self.high) if self.high > self.low else last])
+    def applied(self, specification: Specification, rows: pd.DataFrame) -> Dataset:
+        """All the rows at each setting; for a slope, at its lower end and then at its upper."""
+        frame = self.twins.follow(self.settings.merge(rows, how="cross"))
+        if self.slope:
+            frame = self.slope.ends(specification, frame)
+        return read_new(specification, frame)
 
 
 def gather(
-    fit: Fitted, frame: pd.DataFrame, free: list[str], by: list[str], subject: str | None
+    fit: Fitted,
+    frame: pd.DataFrame,
+    free: list[str],
+    by: list[str],
+    subject: str | None,
+    by_trial: bool,
 ) -> People:
-    """The complete rows of `frame`, weighted so that subjects count equally in each subgroup."""
-    used, rows = columns.complete(columns.select(frame, list(dict.fromkeys(by + free))))
-    rows = rows.reset_index(drop=True)
-    group, kind = columns.numbered(rows[by]), columns.numbered(rows)
-    subjects = pd.Series(_subjects(fit, frame[used], subject))
-    weight = 1 / subjects.groupby([group, subjects]).transform("size").to_numpy()
-    weight /= np.bincount(group, weight)[group]
+    """The rows of `frame` with all the `free` covariates, weighted so that subjects count equally.
+
+    Rows with no value of a column in `by` form a subgroup of their own. With `by_trial`, a row
+    weighs what its trials would if each had a row.
+    """
+    used, rows = columns.complete(columns.select(frame, free))
+    rows, labels = rows.reset_index(drop=True), _labels(frame[used], by)
+    places = {name: pd.factorize(labels[name], sort=True, use_na_sentinel=False)[0] for name in by}
+    group = columns.numbered(pd.DataFrame(places, labels.index))
+    kind = columns.numbered(pd.DataFrame({0: group, 1: columns.numbered(rows)}))
+    weight = fit.specification.response.read_trials(rows) if by_trial else np.ones(len(rows))
+    subjects = _subjects(fit, frame[used], subject)
+    factors = fit.specification.factors
+    if subject is not None or any(set(factor.columns) <= set(frame) for factor in factors):
+        weight = weight / pd.Series(weight).groupby([group, subjects]).transform("sum").to_numpy()
+    weight = weight / np.bincount(group, weight)[group]
     first, leaders = np.unique(kind, return_index=True)[1], np.unique(group, return_index=True)[1]
-    subgroups = rows[by].iloc[leaders].reset_index(drop=True)
-    return People(rows[free].iloc[first], group[first], np.bincount(kind, weight), subgroups)
+    subgroups = labels.iloc[leaders].reset_index(drop=True)
+    return People(rows.iloc[first], group[first], np.bincount(kind, weight), subgroups)
+
+
+def _labels(frame: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    """The columns in plain types, with their missing values kept."""
+    labels = columns.select(frame, by).reset_index(drop=True)
+    for name in by:
+        if labels[name].notna().any():
+            labels[name] = columns.complete(labels[[name]])[1][name]
+    return labels
 
 
 def _subjects(fit: Fitted, rows: pd.DataFrame, subject: str | None) -> np.ndarray:
@@ -75,34 +104,34 @@ def _subjects(fit: Fitted, rows: pd.DataFrame, subject: str | None) -> np.ndarra
         return np.where(codes < 0, own, codes)
     if factors and fit.rows is not None:
         return level_codes(factors[subject_factor(fit)], rows)
-    return min((level_codes(factor, rows) for factor in factors), key=np.min, default=own)
+    # The ids in these rows must say which factor the subjects are.
+    named = all(set(factor.columns) <= set(rows) for factor in factors)
+    places = subject_factors(fit.specification, rows if named else None)
+    codes = {place: level_codes(factors[place], rows) for place in places}
+    check_weights(fit, codes)
+    return codes[places[0]] if places else own
 
 
 def average(
-    fit: Fitted,
-    target: Target,
-    effects: str,
-    people: People,
-    settings: pd.DataFrame,
-    slope: Slope | None,
+    fit: Fitted, target: Target, effects: str, people: People, scenarios: Scenarios
 ) -> np.ndarray:
-    """`[1 + S, settings, subgroups]` in the user's units; draw 0 is the posterior's centre.
+    """`[1 + S, scenarios, subgroups]` in the user's units; draw 0 is the posterior's centre.
 
     Past a few thousand distinct rows, the average is exact at the centre, and a systematic sample
     of the rows gives each draw's ratio to that.
     """
-    count, groups = len(settings) * (2 if slope else 1), len(people.subgroups)
+    count, groups = len(scenarios), len(people.subgroups)
     most = max(_USUAL_ROWS // (count * groups), _FEWEST_ROWS)
     parameters = centred_draws(
         fit, affordable(count * np.bincount(people.group).clip(0, most).sum())
     )
     centre = None
     if np.bincount(people.group).max() > most:
-        centre, sizes = _at_centre(target, parameters[:1], effects, people, settings, slope)
+        centre, sizes = _at_centre(target, parameters[:1], effects, people, scenarios)
         people = _sample(people, sizes, most)
     expectation = Expectation(target, parameters, effects, count * len(people.rows))
     totals = np.zeros((len(parameters), count, groups))
-    dataset = _set(target, people.rows, settings, slope)
+    dataset = scenarios.applied(target.specification, people.rows)
     for rows in mixed_blocks(len(people.rows), len(parameters) * count):
         places = np.arange(count)[:, None] * len(people.rows) + rows
         values = expectation(dataset, places.ravel()).reshape(len(parameters), *places.shape)
@@ -110,38 +139,20 @@ def average(
         totals[..., present] += np.add.reduceat(values * people.weight[rows], starts, axis=-1)
     if centre is not None:
         totals *= centre / totals[0].clip(1e-300)
-    totals = target.in_units(totals)
-    if slope is None:
-        return totals
-    return (totals[:, len(settings) :] - totals[:, : len(settings)]) / slope.step
-
-
-def _set(
-    target: Target, rows: pd.DataFrame, settings: pd.DataFrame, slope: Slope | None
-) -> Dataset:
-    """All the rows at each setting; for a slope, that at its lower end and then at its upper."""
-    frame = settings.merge(rows, how="cross")
-    if slope:
-        ends = slope.ends(frame[slope.name].to_numpy(float))
-        frame = pd.concat([frame, frame], ignore_index=True)
-        frame[slope.name] = ends.ravel()
-    return read_new(target.specification, frame)
+    return target.in_units(totals)
 
 
 def _at_centre(
-    target: Target,
-    centre: Parameters,
-    effects: str,
-    people: People,
-    settings: pd.DataFrame,
-    slope: Slope | None,
+    target: Target, centre: Parameters, effects: str, people: People, scenarios: Scenarios
 ) -> tuple[np.ndarray, np.ndarray]:
     """The averages over every row, and each row's mean ratio to them."""
     expectation, rows = Expectation(target, centre, effects, 0), len(people.rows)
-    totals = np.zeros((2 if slope else 1, len(settings), len(people.subgroups)))
+    settings = scenarios.settings
+    totals = np.zeros((2 if scenarios.slope else 1, len(settings), len(people.subgroups)))
     sizes = np.zeros(rows)
     for chosen in blocks(len(settings), 20 * rows):
-        dataset = _set(target, people.rows, settings.iloc[chosen], slope)
+        part = replace(scenarios, settings=settings.iloc[chosen])
+        dataset = part.applied(target.specification, people.rows)
         values = expectation(dataset, np.arange(len(dataset))).reshape(len(totals), -1, rows)
         starts = np.unique(people.group, return_index=True)[1]
         totals[:, chosen] = np.add.reduceat(values * people.weight, starts, axis=-1)

@@ -1,5 +1,7 @@
 """Coefficients as odds ratios and rate ratios."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -7,19 +9,21 @@ from tfp_augbeta.analysis.intervals import sign_probability
 from tfp_augbeta.posterior.fitted import Fitted
 from tfp_augbeta.posterior.summary import estimates
 from tfp_augbeta.posterior.wald import wald_table
-from tfp_augbeta.spec.design import INTERCEPT
+from tfp_augbeta.spec.design import INTERCEPT, Design
 from tfp_augbeta.spec.hazard import DROPOUT
 from tfp_augbeta.spec.labelled import label_ranges
 from tfp_augbeta.spec.records import Predictor, Specification
 from tfp_augbeta.spec.response import MASSES
+from tfp_augbeta.spec.terms import factors_of, read_terms
 
 
 def ratios(fit: Fitted, level: float = 0.95) -> pd.DataFrame:
     """The exponentials of coefficients and of their intervals, as Wang and Luo report them.
 
     They compare two rows with the same group effects and the same other columns of the design;
-    `contrast` compares populations. Intercepts and the weights of smooths are left out, and so is
-    a link that has no such ratio.
+    `contrast` compares populations. Intercepts are left out, and so is a link that has no such
+    ratio. So are the parts of a smooth or of a basis such as `bs(age)`, since no two rows differ in
+    just one of them.
 
     Returns
     -------
@@ -29,11 +33,10 @@ def ratios(fit: Fitted, level: float = 0.95) -> pd.DataFrame:
     """
     posterior = fit.posterior
     meanings = {
-        label: _meaning(fit.specification, predictor)
+        predictor.labels[place]: _meaning(fit.specification, predictor)
         for predictor in fit.specification.all_predictors
         if predictor.design and predictor.link not in ("probit", "identity")
-        for label, column in zip(predictor.labels, predictor.design.columns, strict=True)
-        if column != INTERCEPT and label not in predictor.weights
+        for place in _with_ratios(predictor.design)
     }
     if posterior.point:
         from scipy.special import ndtr
@@ -50,6 +53,18 @@ def ratios(fit: Fitted, level: float = 0.95) -> pd.DataFrame:
         kind=[kind for kind, _ in meanings.values()],
         of=[quantity for _, quantity in meanings.values()],
     )
+
+
+def _with_ratios(design: Design) -> list[int]:
+    """The places of the columns that are not the intercept, or part of a basis or a smooth."""
+    bases = [f for f in factors_of(read_terms(design.terms), "python") if f not in design.levels]
+    patterns = [INTERCEPT] + [rf"(.*:)?{re.escape(basis)}\[.*" for basis in bases]
+    for spline in design.splines:
+        x = re.escape(spline.variable)
+        by = re.escape(spline.by or "") + r"(\[((?!\]:).)*\])?"  # A factor's column adds its level.
+        patterns += [x, by, f"{by}:{x}", f"{x}:{by}"] if spline.by else [x]
+    left_out, columns = re.compile("|".join(patterns)), design.columns[: design.fixed]
+    return [place for place, column in enumerate(columns) if not left_out.fullmatch(column)]
 
 
 def _meaning(specification: Specification, predictor: Predictor) -> tuple[str, str]:

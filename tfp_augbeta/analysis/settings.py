@@ -1,14 +1,17 @@
 """The values that a caller sets covariates to, and those that the fit saw."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from tfp_augbeta.errors import InputError, choices
 from tfp_augbeta.posterior.fitted import Fitted
 from tfp_augbeta.spec import columns
 from tfp_augbeta.spec.dataset import coded_factors, covariates
+from tfp_augbeta.spec.design import freeze
 from tfp_augbeta.spec.formula import variables
 
 
@@ -32,7 +35,7 @@ def check_settings(fit: Fitted, settings: object, role: str) -> dict[str, list[A
             raise InputError(f"{name!r} is not a covariate of the model. {choices(name, known)}")
         if not values or columns.select(pd.DataFrame({name: values}), [name])[name].isna().any():
             raise InputError(f"A value of '{name}' is missing. Give one or more, such as [0, 1].")
-    return found
+    return {name: as_levels(fit, name, values) for name, values in found.items()}
 
 
 def fitted_covariates(fit: Fitted, names: list[str]) -> pd.DataFrame:
@@ -44,14 +47,49 @@ def fitted_covariates(fit: Fitted, names: list[str]) -> pd.DataFrame:
     return columns.complete(chosen[fit.dataset.used])[1]
 
 
-def coded_levels(fit: Fitted, name: str) -> list[Any]:
-    """The levels of a column that a design takes as a factor just as it is, or else none."""
+def _coding(fit: Fitted, name: str) -> tuple[str, list[Any]]:
+    """The code and the levels with which a design takes this column as a factor, if one does."""
     for code, levels in coded_factors(fit.specification).items():
         bare = code.replace(f"Q('{name}')", name)
         inner = bare.partition("(")[2].split(",")[0].removesuffix(")")
         if code == name or (inner.strip("`") == name and variables(code, [name]) == [name]):
-            return levels
-    return []
+            return code, levels
+    return name, []
+
+
+def coded_levels(fit: Fitted, name: str) -> list[Any]:
+    """The levels of a column that a design takes as a factor just as it is, or else none."""
+    return _coding(fit, name)[1]
+
+
+def _reference_first(name: str, code: str, levels: list[Any]) -> list[Any]:
+    """The reference is the level that the code gives only zeros, as `Treatment('placebo')` does."""
+    if "," not in code:
+        return levels
+    rows = pd.DataFrame({name: pd.Categorical(levels, levels)})
+    coded = freeze(f"1 + {code}", rows, code).matrix(rows)[:, 1:].any(axis=1)
+    return [levels[place] for place in coded.argsort(kind="stable")]
+
+
+def as_levels(fit: Fitted, name: str, values: list[Any]) -> list[Any]:
+    """The values, where a level such as a band of `pd.cut` may have been given as its text."""
+    spelled = {str(level): level for level in _unusual_levels(fit, name)}
+    return [spelled.get(str(value), value) for value in values]
+
+
+def _unusual_levels(fit: Fitted, name: str) -> list[Any]:
+    """The levels that are neither text nor numbers, which only a categorical column preserves."""
+    levels = coded_levels(fit, name)
+    return [level for level in levels if not isinstance(level, str | Real | np.bool_)]
+
+
+def settings_table(fit: Fitted, names: list[str], rows: list[list[Any]]) -> pd.DataFrame:
+    """The settings, in the types that a design reads."""
+    asked = pd.DataFrame(rows, columns=names)
+    for name in names:
+        if levels := _unusual_levels(fit, name):
+            asked[name] = pd.Categorical(asked[name], list(dict.fromkeys([*levels, *asked[name]])))
+    return columns.complete(columns.select(asked, names))[1]
 
 
 def factor_levels(
@@ -59,8 +97,9 @@ def factor_levels(
 ) -> list[Any]:
     """The values that a contrast compares unless told otherwise, as `example` tells it."""
     check_settings(fit, {name: 0}, "variable")
-    if levels := coded_levels(fit, name):
-        return levels
+    code, levels = _coding(fit, name)
+    if levels:
+        return _reference_first(name, code, levels)
     seen = fitted_covariates(fit, [name])
     if name not in seen and data is not None:
         seen = columns.complete(columns.select(columns.as_frame(data), [name]))[1]

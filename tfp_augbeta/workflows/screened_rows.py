@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tfp_augbeta.analysis.contrasts import KINDS, contrast
+from tfp_augbeta.analysis.cells import KINDS
+from tfp_augbeta.analysis.contrasts import comparisons, contrast
 from tfp_augbeta.analysis.intervals import COLUMNS
 from tfp_augbeta.analysis.settings import check_settings, factor_levels, listed
 from tfp_augbeta.errors import InputError, choices
@@ -101,26 +102,32 @@ def parameter_rows(fit: Fit, level: float) -> list[list[Any]]:
 
 def contrast_rows(fit: Fit, keywords: dict[str, Any], level: float) -> list[list[Any]]:
     """The `FIELDS` of each comparison."""
-    table = fit.contrast(**keywords, level=level)
-    draws = fit.contrast(**keywords, draws=True).to_numpy().T
+    found = comparisons(fit, **keywords)
+    table, draws = found.table(level), found.draws().to_numpy().T
     ratio = keywords["kind"] == "ratio"
     if ratio:
         draws = np.log(draws.clip(1e-300, 1e300)) if (draws >= 0).all() else draws - 1
     cells = table.drop(columns=[*COLUMNS, "p_sign", "note"]).to_dict("records")
-    labels = [_label(cell, keywords["variable"], "/" if ratio else "-") for cell in cells]
+    labels = [_label(cell, keywords) for cell in cells]
     parts = table[COLUMNS].to_numpy().tolist(), wrong_sign(draws).tolist(), table["note"]
     return [
         [at, *values, tail, note] for at, values, tail, note in zip(labels, *parts, strict=True)
     ]
 
 
-def _label(cell: dict[str, Any], variable: str, sign: str) -> str:
-    """Such as "trt: 1 - 0, time = 6"."""
+def _label(cell: dict[str, Any], keywords: dict[str, Any]) -> str:
+    """Such as "trt: 1 - 0, time = 6" or "trt: 1 - 0, slope in time"."""
+    variable, sign = keywords["variable"], "/" if keywords["kind"] == "ratio" else "-"
     texts = {name: _text(value) for name, value in cell.items()}
-    compared = f"{variable}: {texts.pop(variable)} {sign} {texts.pop('reference')}"
-    return ", ".join([compared, *(f"{name} = {text}" for name, text in texts.items())])
+    parts = [f"{variable}: {texts.pop(variable)} {sign} {texts.pop('reference')}"]
+    parts += [f"{name} = {text}" for name, text in texts.items()]
+    parts += [f"slope in {name}" for name in listed(keywords.get("slope"))]
+    parts += [f"change from {n} = {_text(at[0])}" for n, at in keywords["baseline"].items()]
+    return ", ".join(parts)
 
 
 def _text(value: Any) -> str:
     """One outcome's rows may hold a subgroup's value as a float, and another's as an integer."""
+    if pd.isna(value):
+        return "missing"
     return str(value).removesuffix(".0") if pd.api.types.is_float(value) else str(value)
