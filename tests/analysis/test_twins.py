@@ -132,6 +132,7 @@ def test_a_slope_moves_a_product_and_leaves_a_step():
     fit = fitted("trt + time + both + late + (1 | id)", frame)
     ratios = fit.contrast("trt", at={"time": [0, 2, 3]}, slope="time", kind="ratio")
     np.testing.assert_allclose(ratios.estimate, np.exp(0.1))
+    assert ratios.note[0].count("both moves with") == 1
     at = {"trt": 0, "time": [2, 3]}
     np.testing.assert_allclose(
         fit.means(at=at, slope="time").estimate, 0.1 * fit.means(at=at).estimate

@@ -72,7 +72,7 @@ class Twins:
 
 
 def _joined(names: Sequence[str]) -> str:
-    return " and ".join(names)
+    return " and ".join(sorted(names))
 
 
 class Dependence:
