@@ -135,6 +135,19 @@ def test_criteria_score_the_outcome_given_the_dropout():
         assert abs((by_row.loc[rows.index[own][0]] - whole + without).mean()) < 0.02
 
 
+@pytest.mark.slow
+def test_patients_leave_by_their_own_effect_when_their_periods_have_one_too():
+    random, data = np.random.default_rng(1), design(300).assign(period=lambda d: d.time // 2)
+    patient, period = random.normal(size=300), random.normal(0, 0.4, (300, 3))
+    effects = 0.7 * patient[data.id] + period[data.id, data.period]
+    data["y"] = random.poisson(np.exp(1.5 - 0.1 * data.time + effects))
+    last = random.geometric(expit(-2 - patient)) - 1
+    formula, stayed = "y ~ time + (1 | id) + (1 | id:period)", data[data.time <= last[data.id]]
+    source = ab.Model(formula, stayed, "poisson", dropout=ab.Dropout("~ 1", "time", range(5)))
+    table = source.fit(seed=1, chains=2).summary()
+    assert ((table.estimate - [1.5, -0.1, -2, 0.7, 0.4, -1]) / table.sd).abs().max() < 3
+
+
 def test_likelihoods_with_and_without_dropout_are_not_compared():
     fits = [chosen_fit(m, ml=True) for m in (model(), ab.Model("y ~ 1", model().data, "poisson"))]
     for count, one in enumerate(fits):

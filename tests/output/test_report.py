@@ -11,6 +11,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from chosen_fits import chosen_fit, visits
 from support import count_fit
 from true_fits import fit_at, trial, true_fit
 
@@ -135,6 +136,14 @@ def test_a_contrast_leaves_out_a_level_or_a_subgroup_of_one_patient(quickly):
 
 def test_naming_the_people_brings_back_a_factor_with_many_levels(quickly):
     assert "b_mean[mrn[T.secret01]]" in quickly(with_records("mrn + week"), subject="row")
+
+
+def test_naming_the_people_settles_the_weights_of_the_contrasts(quickly):
+    frame = visits(24).rename(columns={"id": "mrn"}).assign(y=np.arange(96) % 5)
+    fit = chosen_fit(ab.Model("y ~ trt + (1 | mrn) + (1 | rater)", frame, "poisson"), draws=8)
+    with pytest.raises(ab.InputError, match="subject="):
+        quickly(fit, contrasts="trt")
+    assert "The difference in the mean" in quickly(fit, contrasts="trt", subject="mrn")
 
 
 def test_the_page_runs_and_fetches_nothing(pages):

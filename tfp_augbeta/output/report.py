@@ -76,7 +76,9 @@ def write_report(
 
     def compared(asked: Any) -> list[Section]:
         several = [asked] if isinstance(asked, Mapping) else listed(asked)
-        return [sections.contrast(_request(fit, one, time), time) for one in several]
+        # Averages weigh the same people equally, if a column names them.
+        people = {"subject": subject} if fit.rows and subject in list(fit.data) else {}
+        return [sections.contrast({**people, **_request(fit, one, time)}, time) for one in several]
 
     shown = compared(contrasts)
     if contrasts is None:
