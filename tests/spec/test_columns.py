@@ -158,7 +158,7 @@ def test_other_rows_keep_levels_and_each_formula_its_own_knots():
     [
         ({"arm": DATA.arm.replace("b", "c")}, "'arm' has the level 'c'"),
         ({"x": DATA.arm}, "takes 'x' as a number"),
-        ({"x": DATA.t.astype("category")}, "takes 'x' as a number"),
+        ({"flag": DATA.t}, "takes 'flag' as true or false"),
         ({"y": DATA.y.mask(DATA.index == 3, 1)}, "no mass there"),
         ({"y": 0.5}, "no variation"),
     ],
@@ -173,8 +173,8 @@ def test_bad_other_rows_leave_the_model_unharmed(changes, message):
 @pytest.mark.parametrize(
     ("term", "changes", "message"),
     [
-        ("C(flag)", {"flag": DATA.flag * 1}, "has the level 1, 0"),
-        ("C(t)", {"t": DATA.t.astype(str)}, "has the level '0'"),
+        ("C(t)", {"t": DATA.t + 1}, "has the level 1, 11, 21"),
+        ("cut(t, 2)", {"t": DATA.t * 2}, "no level for 10 rows .* Widen its breaks"),
         ("bs(x, df=4)", {"x": DATA.x * 2}, "outside the spline's outer knots"),
     ],
 )

@@ -15,9 +15,9 @@ def test_numbered_levels_need_not_be_categorical_again():
     np.testing.assert_equal(model.with_data(DATA).dataset.matrices, model.dataset.matrices)
 
 
-def test_code_that_stops_being_a_factor_is_refused():
-    with pytest.raises(ab.InputError, match="the type that it had in the fit"):
-        ab.Model("count ~ I(visit)", CATEGORICAL, "poisson").with_data(DATA)
+def test_code_on_a_category_stays_a_factor():
+    model = ab.Model("count ~ I(visit)", CATEGORICAL, "poisson")
+    np.testing.assert_equal(model.with_data(DATA).dataset.matrices, model.dataset.matrices)
 
 
 def test_an_offset_cannot_learn_from_the_rows():

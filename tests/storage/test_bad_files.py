@@ -98,14 +98,26 @@ def test_a_pickled_array_is_refused(path):
         f"I([{TOUCH} for _ in age])",
         "I(().__class__)",
         "scale(age, _state=1)",
-        f'''scale(age, center="#'" != """\\"+str({TOUCH})+\\"""")''',
-        f"""center(age + ("'+" == "+str({TOUCH})+"))""",
     ],
 )
 def test_code_outside_the_list_is_refused_unrun(path, place, code):
     text = json.dumps(code)
     rewrite(path, "model.json", place, text if place.startswith('"') else text[1:-1])
     with pytest.raises(ab.InputError, match=r"trust=True|Cannot evaluate"):
+        ab.load(path)
+    assert os.listdir() == ["trial.fit"]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        f'''scale(age, center="#'" != """\\"+str({TOUCH})+\\"""")''',
+        f"""center(age + ("'+" == "+str({TOUCH})+"))""",
+    ],
+)
+def test_text_that_looks_like_code_is_not_run(path, code):
+    rewrite(path, "model.json", "log(age)", json.dumps(code)[1:-1])
+    with pytest.raises(ab.InputError):
         ab.load(path)
     assert os.listdir() == ["trial.fit"]
 

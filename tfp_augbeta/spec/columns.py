@@ -31,6 +31,11 @@ def as_frame(data: object) -> pd.DataFrame:
 def select(data: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     """The named columns in plain types, with every missing value as NaN."""
     for name in names:
+        if name not in data.columns and name in data.index.names:
+            raise InputError(
+                f"'{name}' is in the data's index, and a model reads only columns. "
+                "Pass data.reset_index()."
+            )
         if name not in data.columns:
             raise InputError(f"The data have no column '{name}'. {choices(name, data.columns)}")
         if (data.columns == name).sum() > 1:
@@ -92,7 +97,8 @@ def complete(columns: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
 def _settled(column: pd.Series) -> pd.Series:
     """A complete column in the NumPy type that it would have had with nothing missing."""
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return column.cat.remove_unused_categories()
+        # An order holds for its unused levels too, as 'mid' may be in dose >= 'mid'.
+        return column if column.cat.ordered else column.cat.remove_unused_categories()
     if column.dtype == object:
         kind = pd.api.types.infer_dtype(column)
         if kind in ("floating", "mixed-integer-float", "decimal"):
@@ -100,10 +106,15 @@ def _settled(column: pd.Series) -> pd.Series:
         elif kind in ("integer", "boolean"):
             column = column.infer_objects()
         elif kind in ("date", "datetime"):
-            return pd.to_datetime(column, utc=True)
+            zoned = any(getattr(date, "tzinfo", None) for date in column.unique())
+            return pd.to_datetime(column, utc=zoned)
         else:
             return column.astype(str).astype(object)
-    column = column.astype(getattr(column.dtype, "numpy_dtype", column.dtype))
+    return whole_if_possible(column.astype(getattr(column.dtype, "numpy_dtype", column.dtype)))
+
+
+def whole_if_possible(column: pd.Series) -> pd.Series:
+    """As 64-bit integers, if they hold every value."""
     whole = column.dtype.kind == "f" and ((column % 1 == 0) & (column.abs() < 2**53)).all()
     if whole or (column.dtype.kind in "iu" and column.max() < 2**63):
         return column.astype("int64")

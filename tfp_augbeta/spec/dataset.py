@@ -11,7 +11,8 @@ import pandas as pd
 
 from tfp_augbeta.errors import InputError
 from tfp_augbeta.spec import columns
-from tfp_augbeta.spec.formula import variables
+from tfp_augbeta.spec.column_types import conform
+from tfp_augbeta.spec.formula import renames_levels, variables
 from tfp_augbeta.spec.hazard import Stays, read_stays
 from tfp_augbeta.spec.predictors import total_offset
 from tfp_augbeta.spec.records import Factor, Specification
@@ -63,8 +64,10 @@ def read_dataset(specification: Specification, selection: Selection) -> Dataset:
                     f"The response '{response.name}' is on a bound in {where}, and this model has "
                     f"no mass there. Build a new Model on these data."
                 )
-    groupings = tuple(_grouping(factor, rows) for factor in specification.factors)
+    groupings = tuple(_grouping(factor, selection) for factor in specification.factors)
     hazard = specification.hazard
+    if hazard and hazard.predictor.formula:
+        selection = replace(selection, rows=conform(rows, hazard.predictor.formula.types))
     stays = read_stays(hazard, specification.factors[hazard.factor], selection) if hazard else None
     dataset = _evaluated(specification, rows, groupings)
     return replace(dataset, used=selection.used, missing=selection.missing, y=y, stays=stays)
@@ -80,9 +83,13 @@ def covariates(specification: Specification, known: Collection[str]) -> list[str
 
 
 def coded_factors(specification: Specification) -> dict[str, list[Any]]:
-    """The levels of each column, or code such as `C(arm)`, that a design takes as a factor."""
+    """The levels of each column, or code such as `C(arm)`, that a design takes as a factor.
+
+    Code that gives its levels other names than the column has, as `cut` does, is left out.
+    """
     designs = specification.designs
-    return {name: found for design in designs for name, found in design.levels.items()}
+    levels = {name: found for design in designs for name, found in design.levels.items()}
+    return {code: found for code, found in levels.items() if not renames_levels(code)}
 
 
 def read_new(specification: Specification, rows: pd.DataFrame) -> Dataset:
@@ -99,7 +106,9 @@ def _evaluated(
 ) -> Dataset:
     predictors, response = specification.predictors, specification.response
     offsets = {
-        p.name: total_offset(p.formula, rows) for p in predictors if p.formula and p.formula.offsets
+        p.name: total_offset(p.formula, conform(rows, p.formula.types))
+        for p in predictors
+        if p.formula and p.formula.offsets
     }
     if response.trials:
         offsets[TRIALS] = response.read_trials(rows)
@@ -112,8 +121,12 @@ def _loadings(factor: Factor, rows: pd.DataFrame) -> np.ndarray:
     return np.hstack([design.matrix(rows) for _, design in factor.designs])
 
 
-def _grouping(factor: Factor, rows: pd.DataFrame) -> Grouping:
+def _grouping(factor: Factor, selection: Selection) -> Grouping:
+    rows = selection.rows
     keys = rows[list(factor.columns)]
+    for name in keys.select_dtypes("datetime"):
+        if selection.data[name].dtype == object:  # Saved fits hold such ids in UTC.
+            keys[name] = keys[name].dt.tz_localize("UTC")
     codes = columns.numbered(keys)
     first = keys.iloc[np.unique(codes, return_index=True)[1]]
     levels = pd.MultiIndex.from_frame(first) if len(factor.columns) > 1 else first.iloc[:, 0]

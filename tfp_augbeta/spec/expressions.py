@@ -1,7 +1,5 @@
 """Evaluate the code in a formula, such as `log(days)`, on some rows."""
 
-import ast
-import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -9,41 +7,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic.transforms import TRANSFORMS
-from formulaic.utils.code import sanitize_variable_names
-from formulaic.utils.stateful_transforms import stateful_eval
 
-from tfp_augbeta.errors import InputError, choices
+from tfp_augbeta.errors import InputError
+from tfp_augbeta.spec.code import Code, identifier
 from tfp_augbeta.spec.columns import rows_phrase
-from tfp_augbeta.spec.formula import unquoted, variables
+from tfp_augbeta.spec.evaluation import Evaluation, RowsWith
+from tfp_augbeta.spec.formula import variables
+from tfp_augbeta.spec.levels import is_factor
+from tfp_augbeta.spec.syntax import unquoted
 
-
-def _ifelse(condition: Any, yes: Any, no: Any) -> pd.Series:
-    return pd.Series(np.where(condition, yes, no), getattr(condition, "index", None))
-
-
-FUNCTIONS: dict[str, Any] = {
-    "factor": TRANSFORMS["C"],
-    "sqrt": np.sqrt,
-    "abs": np.abs,
-    "log1p": np.log1p,
-    "sin": np.sin,
-    "cos": np.cos,
-    "ifelse": _ifelse,
-    "c": lambda *values: list(values),
-    "TRUE": True,
-    "FALSE": False,
-}
-FACTOR_CALLS = ("C(", "factor(")
-MOST_COLUMNS = 500
-_BASES = ("poly", "bs", "cr", "cs", "cc")
-_OFFERED = ("I", "C", "log", "exp", "sqrt", "center", "scale", "poly", "bs", "ifelse", "offset")
-_R_HABITS = {
-    "relevel": "Write C(x, Treatment('reference')).",
-    "ns": "Write cr(x, df=3, constraints='center') for a natural spline.",
-    "mean": "Write center(x) or scale(x).",
-    "cbind": "The response is one column. For successes, give their total as trials='n'.",
-}
+_FACTOR_CALLS = ("C(", "factor(", "ordered(", "as_ordered(", "relevel(")
 
 
 @contextmanager
@@ -53,116 +26,67 @@ def evaluating(expression: str) -> Iterator[None]:
         with np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             yield
-    except InputError:
-        raise
     except Exception as error:
         shown = expression.removeprefix("1 + ")
         raise InputError(f"Cannot evaluate '{shown}': {_explained(error)}") from None
 
 
 def _explained(error: Exception) -> str:
-    cause = str(error).split("\n")[0].rstrip(".")
-    if unknown := re.search(r"name '(\w+)' is not defined", cause):
-        advice = _R_HABITS.get(unknown[1]) or choices(unknown[1], _OFFERED)
-        return f"there is no function '{unknown[1]}'. {advice}"
-    if "extend beyond" in cause:
-        return (
-            "some values lie outside the spline's outer knots. "
-            "Drop those rows, or widen the spline with lower_bound= and upper_bound=."
-        )
-    if "'Series' object is not callable" in cause:
-        return "a column in the model has the name of this function. Rename the column."
-    if re.search(r"truth value of a Series|for [|&]:|'[r_]*(and|or)_'|bitwise_", cause):
-        return "& and | join comparisons in brackets. Write them like (x > 1) & (z == 0)."
-    return f"{cause}. Correct the formula."
+    if isinstance(error, InputError):
+        return str(error)
+    return (
+        "it is not in the language of formulas. Check its commas and operators. Write == for "
+        "equality, ifelse(x > 1, 1, 0) for a choice, and + between terms."
+    )
 
 
 def evaluate(expression: str, rows: pd.DataFrame, state: dict[str, Any] | None = None) -> Any:
-    """The value of a column's name, or of code on the columns."""
+    """The value of a column's name, or of code on the columns, given what the code has learned."""
     if unquoted(expression) in rows:
         return rows[unquoted(expression)]
-    wide = widened(rows, [expression])
-    names = {**TRANSFORMS, **FUNCTIONS, "Q": wide.__getitem__, **dict(wide.items())}
     with evaluating(expression):
-        value = stateful_eval(expression, names, None, state, None)
-    return getattr(value, "__wrapped__", value)
+        code = Code(expression, rows.columns)
+        return Evaluation(code, _widened(rows, expression), state or {}).value(code.tree)
 
 
-def widened(rows: pd.DataFrame, expressions: Iterable[str]) -> pd.DataFrame:
-    """The rows with integers as floats, since integer powers and products wrap silently.
+def learn(
+    expression: str, rows: pd.DataFrame, state: dict[str, Any], rows_with: RowsWith | None = None
+) -> Any:
+    """The value on the rows of the fit. What the code learns there is added to the `state`.
+
+    Code that runs, but would not mean what it seems to, is refused.
+    """
+    with evaluating(expression):
+        code = Code(expression, rows.columns)
+        code.check(code.tree)
+        wider = rows_with and (lambda names: _widened(rows_with(names), expression))
+        value = Evaluation(code, _widened(rows, expression), state, True, wider).value(code.tree)
+        if not code.varies(code.tree) and np.ndim(value):
+            raise InputError("it is a list that reads no row's values. Make it a column.")
+    return value
+
+
+def _widened(rows: pd.DataFrame, expression: str) -> pd.DataFrame:
+    """The rows with integers as floats, since integer products wrap silently.
 
     Those that name a factor's levels stay whole, so that a label reads `[T.2]`.
     """
-    factors = [code for code in expressions if code.startswith(FACTOR_CALLS)]
-    levels = {name for code in factors for name in variables(code, rows.columns)}
-    integers = [name for name, kind in rows.dtypes.items() if kind.kind in "iu"]
-    return rows.astype({name: float for name in integers if name not in levels})
+    if expression.startswith(_FACTOR_CALLS):
+        return rows
+    names = {name for name in variables(expression, rows.columns) if name in rows}
+    return rows.astype({name: float for name in names if rows[name].dtype.kind in "iu"})
 
 
 def check_names(expressions: Iterable[str], rows: pd.DataFrame) -> None:
-    """formulaic respells `a b` and `a.b` alike, and would give them one centre or set of knots."""
+    """Code spells `a b` and `a.b` alike, and would give them one centre or set of knots."""
     respelled: dict[str, str] = {}
     for name in (name for code in expressions for name in variables(code, rows.columns)):
-        other = respelled.setdefault(re.sub(r"\W", "_", name), name)
+        other = respelled.setdefault(identifier(name), name)
         if other != name:
             raise InputError(
                 f"The columns '{other}' and '{name}' differ only in punctuation, which code in a "
                 "formula cannot tell apart. Rename one."
             )
-
-
-def check_code(expression: str, rows: pd.DataFrame) -> None:
-    """Refuse code that runs, but would not mean what it seems to."""
-    if unquoted(expression) in rows:
-        return
-    nodes, renamed = _syntax(expression, rows)
-    _check_bases(expression, nodes, renamed)
-    state: dict[str, Any] = {}
-    whole = as_table(evaluate(expression, rows, state))
-    for operands in _sums(nodes):
-        if all(np.asarray(evaluate(operand, renamed)).dtype == bool for operand in operands):
-            raise InputError(
-                f"'{expression}' adds true-or-false values, which Python takes to mean 'or'. "
-                "To count them, multiply each by 1, as in 1 * (x > 0) + 1 * (z > 0)."
-            )
-    for position in (0, len(rows) - 1) if len(whole) == len(rows) else ():
-        alone = as_table(evaluate(expression, rows.iloc[[position]], state))
-        if not _agree(alone[0], whole[position]):
-            raise InputError(
-                f"The value of '{expression}' on one row depends on the other rows, so it would "
-                "change its meaning on new data. Use center(x) or scale(x), or make it a column."
-            )
-
-
-def _syntax(expression: str, rows: pd.DataFrame) -> tuple[list[ast.AST], pd.DataFrame]:
-    """The code's nodes, and the rows under the names that those have for backticked columns."""
-    aliases: dict[str, str] = {}
-    with evaluating(expression):
-        tree = ast.parse(sanitize_variable_names(expression, dict.fromkeys(rows), aliases))
-        respelled = {alias: rows[name] for alias, name in aliases.items() if alias != name}
-    return list(ast.walk(tree)), rows.assign(**respelled)
-
-
-def _check_bases(expression: str, nodes: list[ast.AST], rows: pd.DataFrame) -> None:
-    """Refuse a vast basis before it is built."""
-    for node in nodes:
-        if isinstance(node, ast.Call) and ast.unparse(node.func) in _BASES:
-            named = [word.value for word in node.keywords if word.arg in ("df", "degree")]
-            for given in node.args[1:2] + named:
-                size = evaluate(ast.unparse(given), rows)
-                if isinstance(size, int | float) and size > MOST_COLUMNS:
-                    raise InputError(
-                        f"'{expression}' asks for {size:,.0f} columns, and the limit is "
-                        f"{MOST_COLUMNS}. Give it a smaller degree or df."
-                    )
-
-
-def _sums(nodes: list[ast.AST]) -> list[tuple[str, str]]:
-    return [
-        (ast.unparse(node.left), ast.unparse(node.right))
-        for node in nodes
-        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add)
-    ]
 
 
 def as_table(value: Any) -> np.ndarray:
@@ -172,24 +96,32 @@ def as_table(value: Any) -> np.ndarray:
     return np.atleast_1d(np.asarray(value))
 
 
-def _agree(left: Any, right: Any) -> bool:
-    if np.asarray(left).dtype.kind == np.asarray(right).dtype.kind == "f":
-        return bool(np.allclose(left, right, rtol=1e-9, atol=1e-12, equal_nan=True))
-    return bool(np.all(left == right))
-
-
-def numbers(expression: str, rows: pd.DataFrame, role: str) -> pd.Series:
-    """An expression that must give one finite number for each row."""
-    check_code(expression, rows)
+def check_unlearned(expression: str, rows: pd.DataFrame, role: str) -> None:
+    """An offset, the trials and the response keep no state, so they may learn nothing."""
+    if unquoted(expression) in rows:
+        return
     state: dict[str, Any] = {}
-    value = evaluate(expression, rows, state)
+    check_names([expression], rows)
+    value = learn(expression, rows, state)
     if any(state.values()):
         raise InputError(
             f"The {role} '{expression}' learns from the rows, so it would change its meaning on "
             "new data. Compute it as a column."
         )
-    with evaluating(expression):
-        values = pd.Series(np.broadcast_to(np.asarray(value), len(rows)), index=rows.index)
+    if not is_factor(value):  # A response may be words.
+        finite_numbers(value, expression, rows, role)
+
+
+def numbers(expression: str, rows: pd.DataFrame, role: str) -> pd.Series:
+    """An expression that must give one finite number for each row."""
+    return finite_numbers(evaluate(expression, rows), expression, rows, role)
+
+
+def finite_numbers(value: Any, expression: str, rows: pd.DataFrame, role: str) -> pd.Series:
+    """The expression's value as a finite number for each row."""
+    if as_table(value).ndim > 1:
+        raise InputError(f"The {role} '{expression}' has several columns. Give it one.")
+    values = pd.Series(np.broadcast_to(np.asarray(value), len(rows)), index=rows.index)
     parsed = pd.to_numeric(values.astype(object) if values.dtype.kind in "Mm" else values, "coerce")
     finite = np.isfinite(parsed.to_numpy(float))
     if not finite.all():

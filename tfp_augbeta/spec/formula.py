@@ -3,17 +3,16 @@
 import keyword
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tfp_augbeta.errors import InputError
+from tfp_augbeta.spec.column_types import ColumnTypes
+from tfp_augbeta.spec.syntax import QUOTED, python_names, runnable, scan, split
+from tfp_augbeta.spec.syntax import unquoted as unquoted
 
-_QUOTED = r"""`[^`]*`|"[^"]*"|'[^']*'"""
 _NAME = r"`[^`]+`|[^\W\d][\w.]*"
 _LIBRARY = ("np", "contr", "Treatment", "Sum", "Helmert", "Diff", "Poly", "TRUE", "FALSE")
-_OPERATORS = ("and", "or", "not", "in", "is", "if", "else", "for", "True", "False", "None")
-_CLOSERS = {"(": ")", "[": "]", "{": "}"}
 MOST_CHARACTERS = 20_000
-MOST_DEPTH = 30
 MOST_GROUP_TERMS = 50
 MOST_KNOTS = 50
 
@@ -48,7 +47,10 @@ class SmoothTerm:
 
 @dataclass(frozen=True)
 class Formula:
-    """A formula as written, and its parts. `fixed` includes each smooth's straight part."""
+    """A formula as written, and its parts. `fixed` includes each smooth's straight part.
+
+    `types` are those that the offsets' columns had in the fit.
+    """
 
     text: str
     response: str | None
@@ -56,10 +58,11 @@ class Formula:
     offsets: tuple[str, ...]
     groups: tuple[GroupTerm, ...]
     smooths: tuple[SmoothTerm, ...] = ()
+    types: ColumnTypes = field(default_factory=dict, compare=False)
 
     @property
     def right_side(self) -> str:
-        return _split(self.text, "~")[-1]
+        return split(self.text, "~")[-1]
 
     def variables(self, columns: Collection[str]) -> list[str]:
         """The names that the right-hand side reads from the data."""
@@ -78,8 +81,10 @@ def parse(text: object, owner: str, columns: Collection[str] = ()) -> Formula:
             f"The formula for {owner} has {len(text):,} characters, and the limit is "
             f"{MOST_CHARACTERS:,}. Use fewer terms or shorter names."
         )
-    text = re.sub(rf"({_QUOTED})|\s+", lambda match: match[1] or " ", text).strip()
-    sides = [_as_python(side, columns) for side in _split(text, "~")]
+    text = re.sub(rf"({QUOTED})|\s+", lambda match: match[1] or " ", text).strip()
+    if "$" in re.sub(QUOTED, "", text):
+        raise InputError(f"In '{text}', name each column on its own: age, and not data$age.")
+    sides = [python_names(side, columns) for side in split(text, "~")]
     if len(sides) > 2 or not sides[-1] or (owner == "mean" and not (sides[1:] and sides[0])):
         raise InputError(f"Cannot read the formula '{text}'. Write it like {example}.")
     if owner != "mean" and len(sides) == 2 and sides[0] not in ("", owner):
@@ -89,21 +94,23 @@ def parse(text: object, owner: str, columns: Collection[str] = ()) -> Formula:
     for sign, term in _terms(sides[-1], text):
         inside = _enclosed(term)
         if sign == "+" and (offset := _arguments("offset", term)):
-            offsets.append(_runnable(offset, code=True))
+            offsets.append(runnable(offset, code=True))
         elif sign == "+" and (smooth := _arguments("s", term)):
             smooths.append(_smooth_term(smooth, smooths))
-        elif sign == "+" and inside and len(_split(inside, "|")) > 1:
+        elif sign == "+" and inside and len(split(inside, "|")) > 1:
             groups.extend(_group_terms(inside))
         else:
             _check_fixed(term)
-            fixed.append(f"{sign} {_runnable(term)}")
+            fixed.append(f"{sign} {runnable(term)}")
     if len(groups) > MOST_GROUP_TERMS:
         raise InputError(
             f"The formula for {owner} has {len(groups):,} group terms, and the limit is "
             f"{MOST_GROUP_TERMS}. One term serves all the levels of a column, as in (1 | id)."
         )
-    response = _runnable(sides[0], code=True) if owner == "mean" else None
-    if response and (len(_split(response, "|")) > 1 or not variables(response, columns)):
+    response = runnable(sides[0], code=True) if owner == "mean" else None
+    if response and (pair := _arguments("cbind", response)):
+        raise _two_columns(*split(pair, ",")[:2])
+    if response and (len(split(response, "|")) > 1 or not variables(response, columns)):
         raise InputError(
             f"The response '{response}' must be a column, or code on columns such as 'k / n'. "
             "Give any trials as trials='n'. Weights and censoring are not available."
@@ -112,29 +119,20 @@ def parse(text: object, owner: str, columns: Collection[str] = ()) -> Formula:
     return Formula(text, response, terms, tuple(offsets), tuple(groups), tuple(smooths))
 
 
+def _two_columns(successes: str, failures: str = "failures") -> InputError:
+    total, *taken = split(failures, "-")
+    trials = total if taken == [successes] else f"{successes} + {failures}"
+    return InputError(
+        f"The response is one column. In place of cbind, write '{successes} ~ ...' with "
+        f"trials='{trials}'."
+    )
+
+
 def as_code(text: str, columns: Collection[str]) -> str:
     """A column's name, or code on the columns, as it would be read in a formula."""
     if text in columns:
         return text if text.isidentifier() and not keyword.iskeyword(text) else f"`{text}`"
-    return _runnable(_as_python(text.strip(), columns), code=True)
-
-
-def unquoted(expression: str) -> str:
-    """A name without its backticks; any other expression as it is."""
-    return expression[1:-1] if re.fullmatch(r"`[^`]+`", expression) else expression
-
-
-def _as_python(text: str, columns: Collection[str]) -> str:
-    """Respell R's names: Python reads `base.rate` as an attribute, and `as` as a keyword."""
-
-    def respell(match: re.Match[str]) -> str:
-        name, call = match[1], match[2]
-        if call:
-            return f"{name}(".replace("as.factor(", "factor(")
-        awkward = name and ("." in name or (keyword.iskeyword(name) and name not in _OPERATORS))
-        return f"`{name}`" if awkward and name in columns else match[0]
-
-    return re.sub(rf"{_QUOTED}|(?<![\w.])([^\W\d][\w.]*)( ?\()?", respell, text)
+    return runnable(python_names(text.strip(), columns), code=True)
 
 
 def variables(expression: str, columns: Collection[str]) -> list[str]:
@@ -152,33 +150,19 @@ def variables(expression: str, columns: Collection[str]) -> list[str]:
     return names
 
 
-def _scan(text: str) -> Iterator[tuple[int, str, list[str]]]:
-    """Each unquoted character, with the brackets that are open before it."""
-    hidden = re.sub(_QUOTED, lambda match: "_" * len(match[0]), text)
-    stack: list[str] = []
-    for position, character in enumerate(hidden):
-        if character in _CLOSERS.values() and (not stack or _CLOSERS[stack.pop()[-1]] != character):
-            raise InputError(f"The '{character}' in '{text}' closes nothing. Check the brackets.")
-        yield position, character, stack
-        if character in _CLOSERS:
-            called = character == "{" or re.match(r"[\w)\]]", hidden[position - 1 : position])
-            stack.append("call" + character if called else character)
-            if len(stack) > MOST_DEPTH:
-                raise InputError(
-                    f"The formula nests brackets past the limit of {MOST_DEPTH} deep. Simplify it."
-                )
-    if stack:
-        raise InputError(f"A '{stack[-1][-1]}' in '{text}' is never closed. Check the brackets.")
-
-
-def _split(text: str, separator: str) -> list[str]:
-    cuts = [at for at, character, stack in _scan(text) if character == separator and not stack]
-    return [text[a + 1 : b].strip() for a, b in zip([-1, *cuts], [*cuts, len(text)], strict=True)]
+def renames_levels(code: str) -> bool:
+    """Whether this is a call whose levels are not the values of its first argument."""
+    function = code.partition("(")[0]
+    if function not in ("factor", "ordered"):
+        return function in ("cut", "ifelse", "as_character") and _is_call(code)
+    settings = split(_arguments(function, code) or "", ",")[1:]
+    by_position = [setting for setting in settings if not re.match(r"\w+=", setting)]
+    return len(by_position) > 1 or any(setting.startswith("labels=") for setting in settings)
 
 
 def _terms(side: str, text: str) -> Iterator[tuple[str, str]]:
-    for index, added in enumerate(_split(side, "+")):
-        first, *removed = _split(added, "-")
+    for index, added in enumerate(split(side, "+")):
+        first, *removed = split(added, "-")
         if not all(removed) or not (first or removed or index == 0):
             raise InputError(f"A '+' or '-' in '{text}' has no term after it. Remove it.")
         if first:
@@ -188,7 +172,7 @@ def _terms(side: str, text: str) -> Iterator[tuple[str, str]]:
 
 def _enclosed(term: str) -> str | None:
     """What is inside, if one pair of parentheses holds the whole term."""
-    outside = [position for position, _, stack in _scan(term) if not stack]
+    outside = [position for position, _, stack in scan(term) if not stack]
     return term[1:-1].strip() if term[:1] == "(" and outside == [0, len(term) - 1] else None
 
 
@@ -198,7 +182,7 @@ def _arguments(function: str, term: str) -> str | None:
 
 
 def _smooth_term(arguments: str, earlier: list[SmoothTerm]) -> SmoothTerm:
-    variable, *rest = _split(arguments, ",")
+    variable, *rest = split(arguments, ",")
     options = {
         name.strip(): value.strip() for name, _, value in (part.partition("=") for part in rest)
     }
@@ -211,8 +195,8 @@ def _smooth_term(arguments: str, earlier: list[SmoothTerm]) -> SmoothTerm:
         )
     if not (knots.isdecimal() and 3 <= int(knots) <= MOST_KNOTS):
         raise InputError(f"In 's({arguments})', make k a whole number from 3 to {MOST_KNOTS}.")
-    by = _runnable(options["by"]) if "by" in options else None
-    found = SmoothTerm(_runnable(variable), by, int(knots))
+    by = runnable(options["by"]) if "by" in options else None
+    found = SmoothTerm(runnable(variable), by, int(knots))
     if any(other.name == found.name for other in earlier):
         raise InputError(f"The formula has '{found.name}' twice. Keep one.")
     return found
@@ -223,34 +207,22 @@ def _is_call(text: str) -> bool:
     return bool(function and _arguments(function[0], text))
 
 
-def _runnable(text: str, code: bool = False) -> str:
-    """Respell whatever Python will evaluate: the inside of calls, or all of `code`.
-
-    `^` becomes `**`. A column named by a keyword becomes `Q('class')`, since formulaic takes the
-    backticks off such a name before it compiles the code.
-    """
-    evaluated = {
-        position
-        for position, _, stack in _scan(text)
-        if (code and unquoted(text) == text) or any(bracket.startswith("call") for bracket in stack)
-    }
-
-    def respell(match: re.Match[str]) -> str:
-        if match.start() not in evaluated:
-            return match[0]
-        if keyword.iskeyword(name := unquoted(match[0])):
-            return f"Q('{name}')"
-        return "**" if match[0] == "^" else match[0]
-
-    return re.sub(rf"{_QUOTED}|\^", respell, text)
-
-
 def _check_fixed(term: str) -> None:
     bare = "".join(
         character
-        for _, character, stack in _scan(term)
+        for _, character, stack in scan(term)
         if not any(bracket.startswith("call") for bracket in stack)
     )
+    if re.search(r"%in%\s*c?\(", bare):
+        raise InputError(
+            f"Cannot read '{term}'. To test for values, write I(x %in% c(1, 2)). To nest x in "
+            "several factors, write x:a:b."
+        )
+    if re.search(r"[<>=!&%]", bare.replace("%in%", "")):
+        raise InputError(
+            f"Outside a call, '{term}' is read as terms, and not as code. Put the code in I(), "
+            "as in I(age > 50) or I(!smoker)."
+        )
     if "|" in bare or re.search(r"\boffset\s*\(", bare):
         raise InputError(
             f"Cannot read '{term}'. Add each group term and offset on its own, "
@@ -266,14 +238,18 @@ def _check_fixed(term: str) -> None:
             f"In a formula, '{term}' crosses a term with itself and changes nothing. "
             "For a power, write I(x^2) or poly(x, 2)."
         )
-    if re.search(r"(?<![\w.])[\d.]+\s*:|:\s*[\d.]+(?![\w.])", bare):
+    crossing = r"\s*(?:[:/]|(?<!\*)\*(?!\*)|%in%)\s*"
+    unpowered = re.sub(r"(\^|\*\*)\s*\d+", "", bare)
+    if re.search(rf"(?<![\w.])[\d.]+{crossing}|{crossing}[\d.]+(?![\w.])", unpowered):
         raise InputError(f"'{term}' crosses a term with a number. For a product, write I(2 * x).")
+    if "(" in bare and re.search(r"((?<![\w.])0|-\s*1)(?![\w.])", bare):
+        raise InputError(f"Move the 0 or -1 in '{term}' outside the brackets, as in 0 + (a + b).")
     if re.search(r"(?<![\w.])\.(?![\w.])", bare):
         raise InputError("A '.' for all other columns is not supported. Name the columns.")
 
 
 def _group_terms(inside: str) -> list[GroupTerm]:
-    effects, *middle, grouping = _split(inside, "|")
+    effects, *middle, grouping = split(inside, "|")
     if len(middle) > 1 or not effects or not grouping:
         raise InputError(
             f"Cannot read '({inside})'. Write (1 + x | id), (1 + x || id) or (1 | tag | id)."
@@ -281,12 +257,12 @@ def _group_terms(inside: str) -> list[GroupTerm]:
     terms = list(_terms(effects, inside))
     for _, term in terms:
         _check_fixed(term)
-    effects = " ".join(["1", *(f"{sign} {_runnable(term)}" for sign, term in terms)])
+    effects = " ".join(["1", *(f"{sign} {runnable(term)}" for sign, term in terms)])
     tag = middle[0] if middle and middle[0] else None
     factor: tuple[str, ...] = ()
     found = []
-    for level in _split(grouping, "/"):
-        for name in _split(level, ":"):
+    for level in split(grouping, "/"):
+        for name in split(level, ":"):
             name = re.sub(r"^(?:C|factor)\((.*)\)$", r"\1", name)
             if not re.fullmatch(_NAME, name):
                 raise InputError(

@@ -1,12 +1,15 @@
 """Remarks for the printed model, on columns that may not be read as the user meant."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
 from tfp_augbeta.errors import some
-from tfp_augbeta.spec.design import FEW_LEVELS, NUMERIC, mostly
+from tfp_augbeta.spec.expressions import numbers
+from tfp_augbeta.spec.formula import variables
 from tfp_augbeta.spec.records import Predictor
+from tfp_augbeta.spec.term_checks import FEW_LEVELS, NUMERIC, mostly
 
 
 def column_notes(predictors: Sequence[Predictor], rows: pd.DataFrame) -> Iterator[str]:
@@ -38,6 +41,20 @@ def column_notes(predictors: Sequence[Predictor], rows: pd.DataFrame) -> Iterato
                 f"'{name}' has levels that are spelled almost alike: {some(twins)}. "
                 "If they are the same, give them one spelling."
             )
+
+
+def offset_notes(predictors: Sequence[Predictor], rows: pd.DataFrame) -> Iterator[str]:
+    """A sentence for each offset under a log link that looks like an exposure, and not its log."""
+    for predictor in predictors:
+        for offset in predictor.formula.offsets if predictor.formula else ():
+            logged = re.search(r"log|(?<![a-z])ln", offset.lower())
+            if predictor.link != "log" or logged or not variables(offset, rows.columns):
+                continue
+            if numbers(offset, rows, "offset").min() >= 0:
+                yield (
+                    f"offset({offset}) is added to the log of {predictor.name} as it is. If it is "
+                    f"an exposure, such as a time at risk, write offset(log({offset}))."
+                )
 
 
 def _twins(column: pd.Series) -> list[str]:

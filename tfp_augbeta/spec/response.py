@@ -1,18 +1,24 @@
 """The response: its support, its masses, and the step that it was rounded to."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tfp_augbeta.errors import InputError
+from tfp_augbeta.errors import InputError, some
+from tfp_augbeta.spec.column_types import ColumnTypes, conform
 from tfp_augbeta.spec.columns import rows_phrase
-from tfp_augbeta.spec.expressions import numbers
-from tfp_augbeta.spec.formula import unquoted
+from tfp_augbeta.spec.expressions import evaluate, finite_numbers, numbers
+from tfp_augbeta.spec.formula import variables
+from tfp_augbeta.spec.levels import is_factor, levels_of, places
+from tfp_augbeta.spec.syntax import split, unquoted
 
 MASSES = {"zero": 0.0, "one": 1.0}
 TRIALS = "trials"
+_ANSWERS = {"no": 0.0, "yes": 1.0, "false": 0.0, "true": 1.0}
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,7 @@ class Response:
 
     A count's mass at zero adds to the family's own zeros, or with `hurdle` replaces them. A
     `closed` score's family has masses of its own. `trials` is code on the columns, or a number.
+    `types` are those that the columns of any such code had in the fit.
     """
 
     expression: str
@@ -30,6 +37,7 @@ class Response:
     hurdle: bool = False
     closed: bool = False
     trials: str | None = None
+    types: ColumnTypes = field(default_factory=dict, compare=False)
 
     @property
     def atoms(self) -> tuple[str, ...]:
@@ -48,7 +56,8 @@ class Response:
 
     def read(self, rows: pd.DataFrame) -> np.ndarray:
         """The checked responses: counts, or proportions from 0 to 1."""
-        values = numbers(self.expression, rows, "response")
+        given = self._from_words(evaluate(self.expression, self._typed(self.expression, rows)))
+        values = finite_numbers(given, self.expression, rows, "response")
         y = values.to_numpy()
         if self.bounds is None:
             wrong = (y < 0) | (y != np.floor(y)) | (y > 2.0**53)
@@ -74,11 +83,53 @@ class Response:
             )
         return _rescaled(y, self.bounds, (0.0, 1.0))
 
+    def _typed(self, code: str, rows: pd.DataFrame) -> pd.DataFrame:
+        return rows if unquoted(code) in rows else conform(rows, self.types)
+
+    def _from_words(self, values: Any) -> Any:
+        """Yes and no as 1 and 0. Which of any other words is the event, only the user knows."""
+        if not is_factor(values):
+            return values
+        levels = levels_of(values, used=True)
+        words = [str(level).strip().lower() for level in levels]
+        if self.bounds is None and set(words) <= set(_ANSWERS):
+            return np.array([_ANSWERS[word] for word in words])[places(values, levels)]
+        if len(levels) == 2 and pd.to_numeric(pd.Series(words), errors="coerce").isna().all():
+            raise InputError(
+                f"The response '{self.name}' holds the words {some(map(repr, levels))}. Say which "
+                f"is the event, as in I({self.expression} == {levels[1]!r}) ~ ..., with the "
+                "family 'binomial' and trials=1."
+            )
+        return values
+
+    def failures(self, known: Collection[str]) -> str | None:
+        """The column of failures, if the trials are the sum of that and the response's column."""
+        if not self.trials or self.name not in variables(self.trials, known):
+            return None
+        others = [name for name in map(unquoted, split(self.trials, "+")) if name != self.name]
+        if len(split(self.trials, "+")) != 2 or len(others) != 1 or others[0] not in known:
+            raise InputError(
+                f"The trials '{self.trials}' read the response. Write them as the response plus "
+                "a column of failures, as in trials='yes + no', or compute them as a column."
+            )
+        return others[0]
+
+    def written(self, data: pd.DataFrame, values: np.ndarray) -> pd.DataFrame:
+        """The data with these responses, in their own units. Each row keeps its trials."""
+        data = data.copy()
+        if failures := self.failures(data.columns):
+            observed, others = (
+                pd.to_numeric(data[n], errors="coerce") for n in (self.name, failures)
+            )
+            data[failures] = observed + others - values
+        data[self.name] = values
+        return data
+
     def read_trials(self, rows: pd.DataFrame) -> np.ndarray:
         """The checked trials, or else ones."""
         if not self.trials:
             return np.ones(len(rows))
-        values = numbers(self.trials, rows, "number of trials")
+        values = numbers(self.trials, self._typed(self.trials, rows), "number of trials")
         if (wrong := ((values < 1) | (values % 1 != 0) | (values > 2.0**53)).to_numpy()).any():
             raise InputError(
                 f"The number of trials '{self.trials}' is not one of 1, 2, 3, ... in "

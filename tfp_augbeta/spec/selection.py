@@ -55,12 +55,16 @@ def select_rows(
     sources = [response.name]
     if response.name not in data:
         sources = variables(response.expression, data.columns)
-    has_response = any(name in data and data[name].notna().any(axis=None) for name in sources)
+    has_response = any(
+        data[name].notna().any(axis=None) if name in data else name in data.index.names
+        for name in sources
+    )
     names = [name for formula in formulas for name in formula.variables(data.columns)]
-    names += columns_beside(response.trials, dropout, data.columns)
+    names += columns_beside(None, dropout, data.columns)
     # One part of a ratio, such as the n of k / n, may well be a covariate.
     if len(set(sources)) == 1 and sources[0] in names:
         raise InputError(f"The response '{sources[0]}' is also a covariate or group. Remove it.")
+    names += variables(response.trials or "", data.columns)
     chosen = columns.select(data, list(dict.fromkeys(sources * has_response + names)))
     for name in {name for formula in formulas for term in formula.groups for name in term.factor}:
         columns.check_ids(data[name])

@@ -1,5 +1,6 @@
 """Hand fixed terms to formulaic, once they are known to expand to a modest number."""
 
+import re
 from typing import Any
 
 from formulaic import ModelSpec
@@ -8,22 +9,31 @@ from formulaic.parser.algos.tokenize import tokenize
 
 from tfp_augbeta.errors import InputError
 from tfp_augbeta.spec.expressions import evaluating
+from tfp_augbeta.spec.syntax import QUOTED
 
 MOST_TERMS = 5_000
 
 
 def read_terms(terms: str) -> Any:
     """formulaic's `ModelSpec`, which has seen no rows. No code in the terms is run."""
+    # formulaic counts the brackets inside quotes too, as in '(30, 50]', unless they are escaped.
+    escaped = re.sub(QUOTED, lambda match: _escaped(match[0]), terms)
     with evaluating(terms):
-        for token in tokenize(terms):
+        for token in tokenize(escaped):
             if token.kind is token.Kind.OPERATOR and set(token.token) & set("~|"):
-                raise ValueError(f"a '{token.token}' cannot stand among the terms")
-        if _expansion(DefaultFormulaParser().get_ast(terms)) > MOST_TERMS:
+                raise InputError(f"a '{token.token}' cannot stand among the terms. Remove it.")
+        if _expansion(DefaultFormulaParser().get_ast(escaped)) > MOST_TERMS:
             raise InputError(
-                f"The formula expands to more than the limit of {MOST_TERMS:,} terms. "
+                f"it expands to more than the limit of {MOST_TERMS:,} terms. "
                 "Cross fewer variables: (a + b + c)^2 keeps only the two-way interactions."
             )
-        return ModelSpec(formula=terms, na_action="ignore", output="numpy")
+        return ModelSpec(formula=escaped, na_action="ignore", output="numpy")
+
+
+def _escaped(quoted: str) -> str:
+    if quoted.startswith("`") or "\\" in quoted:
+        return quoted
+    return re.sub(r"[][(){}]", lambda bracket: f"\\x{ord(bracket[0]):x}", quoted)
 
 
 def factors_of(encoding: Any, *methods: str) -> list[str]:
@@ -47,7 +57,9 @@ def _expansion(tree: Any) -> int:
         elif symbol in ("**", "^"):
             power = str(node.args[1])
             if not power.isdecimal():
-                raise ValueError("a power of terms must be a whole number")
+                raise InputError(
+                    "a power of terms must be a whole number. For code, write I(x^0.5)."
+                )
             count = max(parts[0], 2) ** min(int(power), 64)
         counts[id(node)] = min(count, MOST_TERMS + 1)
     return counts[id(tree)]

@@ -7,19 +7,14 @@ import ast
 import builtins
 from collections.abc import Iterator
 
-from formulaic.transforms import TRANSFORMS
-from formulaic.utils.code import sanitize_variable_names
-
 from tfp_augbeta.errors import InputError
-from tfp_augbeta.spec.formula import unquoted
+from tfp_augbeta.spec.code import Code
 from tfp_augbeta.spec.records import Specification
+from tfp_augbeta.spec.syntax import unquoted
 from tfp_augbeta.spec.terms import factors_of, read_terms
+from tfp_augbeta.spec.vocabulary import OFFERED, SUMMARIES_OF_LIBRARIES
 
-_CALLS = {
-    *("I", "Q", "C", "factor", "c", "ifelse", "Treatment", "Sum", "Helmert", "Diff", "Poly"),
-    *("center", "scale", "standardize", "poly", "bs", "cr", "cs", "cc"),
-    *("log", "log2", "log10", "log1p", "exp", "exp2", "sqrt", "abs", "sin", "cos", "round"),
-}
+_CALLS = {"Q", *OFFERED}
 # Of NumPy, of `contr`, or of a column.
 _ATTRIBUTES = {
     *("log", "log2", "log10", "log1p", "exp", "expm1", "sqrt", "cbrt", "square", "power", "abs"),
@@ -28,6 +23,8 @@ _ATTRIBUTES = {
     *("inf", "where", "sum", "treatment", "SAS", "helmert", "diff", "poly"),
     *("dt", "year", "month", "day", "days", "dayofweek", "dayofyear", "hour"),
     *("str", "lower", "upper", "strip", "startswith", "endswith"),
+    *SUMMARIES_OF_LIBRARIES,
+    "nan",
 }
 # With no such column, Python would find the function, so only harmless ones can be names.
 _BUILT_IN = set(dir(builtins)) - {
@@ -35,7 +32,7 @@ _BUILT_IN = set(dir(builtins)) - {
     *("all", "any", "pow", "zip", "map", "filter", "int", "float", "str", "bool", "object"),
 }
 _SYNTAX = (
-    *(ast.Expression, ast.List, ast.Tuple, ast.Dict, ast.Load),
+    *(ast.List, ast.Tuple, ast.Dict, ast.Load),
     *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.operator, ast.unaryop, ast.cmpop),
 )
 
@@ -43,9 +40,8 @@ _SYNTAX = (
 def check_formulas(specification: Specification) -> None:
     """Refuse any other code, without running it."""
     for code in _code(specification):
-        # The very text that formulaic would compile.
-        tree = ast.parse(sanitize_variable_names(code, {}, {}), mode="eval")
-        for node in ast.walk(tree):
+        # The very tree that would be evaluated.
+        for node in ast.walk(Code(code).tree):
             if not _is_allowed(node):
                 raise InputError(
                     f"This fit's formula has the code {ast.unparse(node)!r}, which is not among "
@@ -56,9 +52,7 @@ def check_formulas(specification: Specification) -> None:
 
 def _is_allowed(node: ast.AST) -> bool:
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
-        # formulaic pastes a stateful call's text between double quotes, and compiles that.
-        pasted = hasattr(TRANSFORMS.get(node.func.id), "__is_stateful_transform__")
-        return node.func.id in _CALLS and not (pasted and set(ast.unparse(node)) & set('"\\'))
+        return node.func.id in _CALLS
     if isinstance(node, ast.Call):
         return isinstance(node.func, ast.Attribute)
     if isinstance(node, ast.Constant):
