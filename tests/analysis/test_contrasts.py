@@ -90,6 +90,10 @@ def test_levels_and_reference(term):
         "0 + C(arm, Treatment('placebo'))",
         "C(arm, contr.treatment(base='placebo'))",
         "C(arm, contr.SAS)",
+        "relevel(arm, 'placebo')",
+        "relevel(factor(arm), ref='placebo')",
+        "factor(arm, c('placebo', 'high', 'low'))",
+        "factor(arm, c('placebo', 'high', 'low'), c('P', 'H', 'L'))",
         "C(arm, levels=['placebo', 'high', 'low'])",
     ],
 )
@@ -97,7 +101,15 @@ def test_the_reference_is_the_formulas(term):
     fit = counts(f"y ~ {term}")
     table = fit.contrast("arm")
     assert table[["arm", "reference"]].values.tolist() == [["high", "placebo"], ["low", "placebo"]]
-    assert_frame_equal(without_data(fit).contrast("arm"), table)
+    assert_frame_equal(without_data(fit).contrast("arm", data=uneven()), table)
+
+
+@pytest.mark.parametrize(
+    "term", ["relevel(factor(days), ref='2')", "factor(days, c(2, 1, 3), c('b', 'a', 'c'))"]
+)
+def test_numbers_that_code_makes_a_factor_are_levels(term):
+    table = counts(f"y ~ {term}").contrast("days")
+    assert table[["days", "reference"]].values.tolist() == [[1, 2], [3, 2]]
 
 
 @pytest.mark.parametrize("term", ["band", "C(band)"])
@@ -113,6 +125,16 @@ def test_bands_are_levels(term, cut):
     assert turned.estimate[0] == pytest.approx(1 / table.estimate[1], rel=1e-5)
     with pytest.raises(ab.InputError, match="does not know"):
         fit.means(at={"band": "(1, 2]"})
+
+
+@pytest.mark.parametrize("make", [lambda fit: fit, without_data])
+def test_an_ordered_category_keeps_its_order(make):
+    doses = pd.Categorical(["low", "mid", "high"], ["low", "mid", "high"], ordered=True)
+    frame = visits().assign(dose=lambda f: doses[f.id % 3])
+    fit = make(counts("y ~ I(dose >= 'mid') + age + (1 | id)", frame))
+    table = fit.contrast("dose", data=frame.astype({"dose": str}), kind="ratio")
+    assert table[["dose", "reference"]].values.tolist() == [["mid", "low"], ["high", "low"]]
+    np.testing.assert_allclose(table.estimate, np.exp(fit.draws().iloc[:, 1]).median())
 
 
 def test_changes_from_baseline():

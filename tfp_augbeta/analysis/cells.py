@@ -119,7 +119,7 @@ def averaged(
             f"That is {count:,} averages, and the limit is {MOST_AVERAGES:,}. Give at= fewer "
             "values, and by= only columns with a few levels."
         )
-    settings = settings_table(fit, list(fixed), request.grid)
+    settings = settings_table(list(fixed), request.grid)
     slope = None
     if request.slope is not None:
         slope = _slope(fit, request.slope, [settings, people.rows, known], along)

@@ -1,7 +1,6 @@
 """The values that a caller sets covariates to, and those that the fit saw."""
 
 from collections.abc import Mapping
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,12 @@ import pandas as pd
 from tfp_augbeta.errors import InputError, choices
 from tfp_augbeta.posterior.fitted import Fitted
 from tfp_augbeta.spec import columns
+from tfp_augbeta.spec.coding import bare
+from tfp_augbeta.spec.column_types import conform
 from tfp_augbeta.spec.dataset import coded_factors, covariates
 from tfp_augbeta.spec.design import freeze
 from tfp_augbeta.spec.formula import variables
+from tfp_augbeta.spec.levels import places
 
 
 def listed(values: Any) -> list[Any]:
@@ -47,49 +49,54 @@ def fitted_covariates(fit: Fitted, names: list[str]) -> pd.DataFrame:
     return columns.complete(chosen[fit.dataset.used])[1]
 
 
-def _coding(fit: Fitted, name: str) -> tuple[str, list[Any]]:
-    """The code and the levels with which a design takes this column as a factor, if one does."""
-    for code, levels in coded_factors(fit.specification).items():
-        bare = code.replace(f"Q('{name}')", name)
-        inner = bare.partition("(")[2].split(",")[0].removesuffix(")")
-        if code == name or (inner.strip("`") == name and variables(code, [name]) == [name]):
-            return code, levels
-    return name, []
-
-
 def coded_levels(fit: Fitted, name: str) -> list[Any]:
     """The levels of a column that a design takes as a factor just as it is, or else none."""
-    return _coding(fit, name)[1]
+    for code, levels in coded_factors(fit.specification).items():
+        plain = code.replace(f"Q('{name}')", name)
+        inner = plain.partition("(")[2].split(",")[0].removesuffix(")")
+        if code == name or (inner.strip("`") == name and variables(code, [name]) == [name]):
+            return levels
+    return []
 
 
-def _reference_first(name: str, code: str, levels: list[Any]) -> list[Any]:
-    """The reference is the level that the code gives only zeros, as `Treatment('placebo')` does."""
-    if "," not in code:
-        return levels
-    rows = pd.DataFrame({name: pd.Categorical(levels, levels)})
-    coded = freeze(f"1 + {code}", rows, code).matrix(rows)[:, 1:].any(axis=1)
-    return [levels[place] for place in coded.argsort(kind="stable")]
+def _in_formula_order(fit: Fitted, name: str, values: list[Any]) -> list[Any]:
+    """The values with the reference first, if a formula gives each a level of its own; or none.
+
+    The reference is the level that the code gives only zeros, as `Treatment('placebo')` does.
+    """
+    for design in fit.specification.designs:
+        for code, levels in design.levels.items():
+            if code == name:
+                return levels
+            own = set(variables(code, [name])) == {name} and len(levels) == len(values)
+            if not own or pd.api.types.is_bool(levels[0]):
+                continue
+            rows = conform(settings_table([name], [[value] for value in values]), design.types)
+            order = places(bare(design.values(code, rows)), levels)
+            coded = freeze(f"1 + {code}", rows, code).matrix(rows)[:, 1:].any(axis=1)
+            return [values[place] for place in np.lexsort([order, coded])]
+    return []
+
+
+def _category_levels(fit: Fitted, name: str) -> list[Any]:
+    """The levels of a factor, or of an ordered category that only code such as `I()` reads."""
+    orders = (design.types.get(name, {}).get("order") for design in fit.specification.designs)
+    return coded_levels(fit, name) or next(filter(None, orders), [])
 
 
 def as_levels(fit: Fitted, name: str, values: list[Any]) -> list[Any]:
     """The values, where a level such as a band of `pd.cut` may have been given as its text."""
-    spelled = {str(level): level for level in _unusual_levels(fit, name)}
-    return [spelled.get(str(value), value) for value in values]
+    if not (values and (levels := _category_levels(fit, name))):
+        return values
+    found = places(pd.Series(values, dtype=object), levels)
+    return [levels[at] if at >= 0 else value for at, value in zip(found, values, strict=True)]
 
 
-def _unusual_levels(fit: Fitted, name: str) -> list[Any]:
-    """The levels that are neither text nor numbers, which only a categorical column preserves."""
-    levels = coded_levels(fit, name)
-    return [level for level in levels if not isinstance(level, str | Real | np.bool_)]
-
-
-def settings_table(fit: Fitted, names: list[str], rows: list[list[Any]]) -> pd.DataFrame:
-    """The settings, in the types that a design reads."""
+def settings_table(names: list[str], rows: list[list[Any]]) -> pd.DataFrame:
+    """The settings in plain types. Bands stay as they are, where they would become text."""
     asked = pd.DataFrame(rows, columns=names)
-    for name in names:
-        if levels := _unusual_levels(fit, name):
-            asked[name] = pd.Categorical(asked[name], list(dict.fromkeys([*levels, *asked[name]])))
-    return columns.complete(columns.select(asked, names))[1]
+    bands = dict.fromkeys(asked.select_dtypes("interval"), "category")
+    return columns.complete(columns.select(asked.astype(bands), names))[1]
 
 
 def factor_levels(
@@ -97,14 +104,16 @@ def factor_levels(
 ) -> list[Any]:
     """The values that a contrast compares unless told otherwise, as `example` tells it."""
     check_settings(fit, {name: 0}, "variable")
-    code, levels = _coding(fit, name)
-    if levels:
-        return _reference_first(name, code, levels)
-    seen = fitted_covariates(fit, [name])
-    if name not in seen and data is not None:
+    seen, order = fitted_covariates(fit, [name]), _category_levels(fit, name)
+    if name in seen and order and not coded_levels(fit, name):
+        order = [order[place] for place in np.unique(places(seen[name], order))]
+    if name not in seen and data is not None and not order:
         seen = columns.complete(columns.select(columns.as_frame(data), [name]))[1]
-    if name in seen and (seen[name].nunique() == 2 or seen[name].dtype.kind == "O"):
-        return seen[name].drop_duplicates().sort_values().tolist()
+    values = order or (seen[name].drop_duplicates().sort_values().tolist() if name in seen else [])
+    if levels := _in_formula_order(fit, name, values):
+        return levels
+    if order or len(values) == 2 or (values and seen[name].dtype.kind == "O"):
+        return values
     raise InputError(
         f"The model takes '{name}' as a number. Say which values to compare, as in {example}."
     )
