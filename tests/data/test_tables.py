@@ -190,10 +190,11 @@ def test_true_and_false_are_bools(read, spell):
     assert ab.Model("ifelse(b, y, 0) ~ 1", frame, "poisson").dataset.y.tolist() == [0, 4]
 
 
-def test_a_title_with_spaces_does_not_split_a_table_by_them(read):
+def test_spaces_in_titles_names_and_cells_split_nothing(read):
     frame = read("Trial 7\nfirst name,y\nAnn Lee,1\nBo Li,2\n")
     assert frame["first name"].tolist() == ["Ann Lee", "Bo Li"]
     assert read("pain score\n1\n2\n3\n").columns.tolist() == ["pain score"]
+    assert read("arm\nlow dose\nhigh dose\n")["arm"].tolist() == ["low dose", "high dose"]
 
 
 @pytest.mark.parametrize("delimiter", [" ", "\t", ","])
@@ -219,3 +220,8 @@ def test_the_encoding_can_be_named(read, encoding):
 def test_bad_options(read, options, message):
     with pytest.raises(ab.InputError, match=message):
         read(CLEAN, **options)
+
+
+def test_a_no_break_space_makes_no_second_level(read):
+    frame = read("study\u00a0arm,y\nlow\u00a0dose,1\nlow dose,2\n")
+    assert frame["study arm"].tolist() == ["low dose", "low dose"]

@@ -5,6 +5,7 @@ import warnings
 
 import pandas as pd
 
+from tfp_augbeta.data.grid import plain_spaces
 from tfp_augbeta.errors import InputError
 
 _MISSING = ("", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
@@ -54,7 +55,8 @@ def typed_columns(
         else:
             numeric = any(all(map(number.fullmatch, texts)) for number in _NUMBERS.values())
             missing = _MISSING if numeric else ["", ".", "#N/A"] + ["NA"] * (not quotes_na)
-            columns[name] = column.mask(column.isin(missing))
+            plain = {text: plain_spaces(text) for text in column.unique() if text not in missing}
+            columns[name] = column.map(plain).astype(object)
     return pd.DataFrame(columns)
 
 
@@ -83,7 +85,7 @@ def _may_be_ids(name: str, texts: set[str]) -> bool:
 
 def _equal_as_numbers(texts: set[str]) -> tuple[str, str] | None:
     """Two such spellings. 7.0 counts as 7, since that is how a column with gaps is exported."""
-    spellings = {text.removesuffix(".0") for text in texts}
+    spellings = {text.removesuffix(".0") or "0" for text in texts}
     numbers = _parsed(spellings, ".")
     if len(set(numbers.values())) == len(numbers):
         return None

@@ -11,6 +11,11 @@ from tfp_augbeta.errors import InputError, counted, some
 _TOTAL = re.compile(r"\s*(grand |sub)?(totals?|sum|average|mean)\s*:?\s*", re.IGNORECASE)
 
 
+def plain_spaces(text: str) -> str:
+    """A no-break space looks like any other, but would make a second level or an unknown name."""
+    return text.replace("\u00a0", " ").replace("\u202f", " ")
+
+
 def under_header(
     rows: dict[int, list[str]], path: object, unit: str, advice: str = "", full: bool = False
 ) -> pd.DataFrame:
@@ -26,7 +31,7 @@ def under_header(
     first = next(
         line for line, count in filled.items() if count >= max(fullest / 2, min(fullest, 2))
     )
-    header = [name or f"Unnamed: {place}" for place, name in enumerate(rows[first])]
+    header = [plain_spaces(name) or f"Unnamed: {place}" for place, name in enumerate(rows[first])]
     if pd.to_numeric(pd.Series(rows[first]), errors="coerce").notna().all():
         raise InputError(
             f"{unit.title()} {first} of '{path}' has only numbers. Add a row of column names."

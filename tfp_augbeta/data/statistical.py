@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from tfp_augbeta.data.grid import numbered
+from tfp_augbeta.data.grid import numbered, plain_spaces
 from tfp_augbeta.data.sizes import check_cells
 
 READERS = {
@@ -42,7 +42,8 @@ def read_statistical(path: Path, encoding: str | None) -> pd.DataFrame:
 def _plain(column: pd.Series, kind: str) -> pd.Series:
     if kind == "string":
         texts = {
-            text: unicodedata.normalize("NFC", text).strip() for text in column.dropna().unique()
+            text: plain_spaces(unicodedata.normalize("NFC", text)).strip()
+            for text in column.dropna().unique()
         }
         return column.map({text: clean for text, clean in texts.items() if clean})
     column = column.infer_objects()

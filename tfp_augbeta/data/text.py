@@ -62,8 +62,8 @@ def _delimiter(text: str) -> str:
     best = max(_DELIMITERS, key=lambda candidate: _regularity(widths[candidate]))
     spaced = _widths([line.rstrip() for line in lines], " ")
     if not _regularity(widths[best])[0]:
-        # In a single column, a few cells of several words are no reason to split.
-        return " " if _regularity(spaced)[0] else best
+        # A single column may have a name of several words, or cells of several words.
+        return " " if _regularity(spaced)[0] and spaced[0] > 1 else best
     # Decimal commas split the rows, but not the header.
     decimals = best == "," and not re.search(r"\D,|,\D", "".join(lines))
     return " " if decimals and widths[best][0] == 1 and min(spaced) == max(spaced) > 1 else best
