@@ -234,6 +234,11 @@ def test_levels_with_new_names_are_contrasted_by_the_columns_own():
     assert table[["trt", "reference"]].to_numpy().tolist() == [[1, 0]]
 
 
+def test_a_contrast_is_with_the_reference_that_relevel_names():
+    table = chosen_fit(model("relevel(factor(arm), ref='placebo')")).contrast("arm")
+    assert table["reference"].tolist() == ["placebo", "placebo"]
+
+
 def test_the_types_of_a_shared_fit_name_no_unordered_level():
     data = DATA.assign(chart=pd.Categorical(["AB"[n % 2] + f"-{n}" for n in SUBJECT]))
     assert "A-0" not in repr(model("chart.str.startswith('A')", data).specification)

@@ -1,5 +1,6 @@
 """A specification's view of some rows: checked numbers, in the caller's order and units."""
 
+import re
 from collections.abc import Collection
 from copy import replace
 from dataclasses import dataclass
@@ -85,11 +86,16 @@ def covariates(specification: Specification, known: Collection[str]) -> list[str
 def coded_factors(specification: Specification) -> dict[str, list[Any]]:
     """The levels of each column, or code such as `C(arm)`, that a design takes as a factor.
 
-    Code that gives its levels other names than the column has, as `cut` does, is left out.
+    Code that gives its levels other names than the column has, as `cut` does, is left out, and
+    `relevel(factor(arm), ...)` is given as `relevel(arm, ...)`.
     """
     designs = specification.designs
     levels = {name: found for design in designs for name, found in design.levels.items()}
-    return {code: found for code, found in levels.items() if not renames_levels(code)}
+    return {
+        re.sub(r"^(\w+\()factor\(([^(),]+)\)", r"\1\2", code): found
+        for code, found in levels.items()
+        if not renames_levels(code)
+    }
 
 
 def read_new(specification: Specification, rows: pd.DataFrame) -> Dataset:
