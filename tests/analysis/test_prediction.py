@@ -32,7 +32,7 @@ def test_levels_are_matched_by_label(term):
     values = frame[name].tolist()[4:10]
     for new in (values, pd.Categorical(values, sorted(set(values), reverse=True))):
         np.testing.assert_allclose(fit.predict({name: new}), fit.predict()[4:10])
-    with pytest.raises(ab.InputError, match=rf"{name}\)?' has the level 9"):
+    with pytest.raises(ab.InputError, match=rf"{name}\)?' has the level '?9"):
         fit.predict({name: [9]})
 
 

@@ -11,11 +11,9 @@ import pandas as pd
 from tfp_augbeta.errors import InputError, choices
 from tfp_augbeta.families.links import LINKS
 from tfp_augbeta.families.record import Family, Parameter
-from tfp_augbeta.spec.column_types import column_types
-from tfp_augbeta.spec.design import Design, freeze
-from tfp_augbeta.spec.expressions import check_unlearned
 from tfp_augbeta.spec.factors import gather_factors, with_laws
-from tfp_augbeta.spec.formula import Formula, SmoothTerm, as_code, parse, unquoted, variables
+from tfp_augbeta.spec.first_data import DesignsOnData, typed_formula, typed_response
+from tfp_augbeta.spec.formula import Formula, as_code, parse
 from tfp_augbeta.spec.hazard import build_hazard, hazard_formula
 from tfp_augbeta.spec.notes import column_notes, offset_notes
 from tfp_augbeta.spec.predictors import (
@@ -35,7 +33,6 @@ from tfp_augbeta.spec.response import (
     rounding_step,
 )
 from tfp_augbeta.spec.selection import Selection, select_rows
-from tfp_augbeta.spec.smooths import with_smooths
 
 
 class AbsentMassError(InputError):
@@ -90,8 +87,8 @@ def build(
     )
     selection = select_rows(data, response, formulas.values(), dropout)
     rows = selection.rows
-    formulas = {name: _with_types(formula, rows) for name, formula in formulas.items()}
-    response = _checked_response(response, selection)
+    formulas = {name: typed_formula(formula, rows) for name, formula in formulas.items()}
+    response = typed_response(response, selection)
     y = response.read(rows) / response.read_trials(rows) if selection.has_response else None
     if y is not None:
         response.check_spread(y)
@@ -105,7 +102,7 @@ def build(
         parameters = list(family.parameters)
     parameters = _linked(parameters, recipe.links, response)
 
-    designs = designs_for(formulas) if designs_for else _Designs(rows, data)
+    designs = designs_for(formulas) if designs_for else DesignsOnData(rows, data)
     predictors = []
     for parameter in parameters:
         start = _start(parameter, response, y)
@@ -125,7 +122,7 @@ def build(
     )
     hazard = dropout and build_hazard(dropout, factors, selection, choices_of_prior)
     if hazard and hazard.predictor.formula:
-        leaving = replace(hazard.predictor, formula=_with_types(hazard.predictor.formula, rows))
+        leaving = replace(hazard.predictor, formula=typed_formula(hazard.predictor.formula, rows))
         hazard = replace(hazard, predictor=leaving)
 
     notes = (
@@ -142,40 +139,6 @@ def build(
     if not any(node.free for node in specification.nodes):
         raise InputError("Every parameter is a constant, so nothing is left to estimate.")
     return specification, selection
-
-
-class _Designs(Designs):
-    """Their centres and knots are learned as in R, before incomplete rows are dropped."""
-
-    def __init__(self, rows: pd.DataFrame, data: pd.DataFrame):
-        super().__init__(rows)
-        self._data = data
-
-    def freeze(self, terms: str, owner: str, smooths: tuple[SmoothTerm, ...] = ()) -> Design:
-        if (key := (terms, smooths)) not in self._frozen:
-            design = freeze(terms, self.rows, owner, self._data)
-            self._frozen[key] = with_smooths(design, smooths, self.rows) if smooths else design
-        return self._frozen[key]
-
-
-def _with_types(formula: Formula, rows: pd.DataFrame) -> Formula:
-    """The formula, once its offsets are checked, with the types of their columns."""
-    for offset in formula.offsets:
-        check_unlearned(offset, rows, "offset")
-    names = [name for offset in formula.offsets for name in variables(offset, rows.columns)]
-    return replace(formula, types=column_types(rows, names))
-
-
-def _checked_response(response: Response, selection: Selection) -> Response:
-    """The response, once its code and that of the trials are checked, with their columns' types."""
-    rows, names = selection.rows, []
-    response.failures(rows.columns)
-    read = response.expression if selection.has_response else None
-    for role, code in ("response", read), ("number of trials", response.trials):
-        if code and unquoted(code) not in rows:
-            check_unlearned(code, rows, role)
-            names += variables(code, rows.columns)
-    return replace(response, types=column_types(rows, names))
 
 
 def _parameter_names(family: Family) -> list[str]:

@@ -1,0 +1,52 @@
+"""Fix what a model's code means on its first data, so that it means the same on any other."""
+
+from copy import replace
+
+import pandas as pd
+
+from tfp_augbeta.spec.column_types import column_types
+from tfp_augbeta.spec.design import Design, freeze
+from tfp_augbeta.spec.expressions import check_unlearned
+from tfp_augbeta.spec.formula import Formula, SmoothTerm, unquoted, variables
+from tfp_augbeta.spec.predictors import (
+    Designs,
+)
+from tfp_augbeta.spec.response import (
+    Response,
+)
+from tfp_augbeta.spec.selection import Selection
+from tfp_augbeta.spec.smooths import with_smooths
+
+
+class DesignsOnData(Designs):
+    """These designs learn their centres and knots as in R, before incomplete rows are dropped."""
+
+    def __init__(self, rows: pd.DataFrame, data: pd.DataFrame):
+        super().__init__(rows)
+        self._data = data
+
+    def freeze(self, terms: str, owner: str, smooths: tuple[SmoothTerm, ...] = ()) -> Design:
+        if (key := (terms, smooths)) not in self._frozen:
+            design = freeze(terms, self.rows, owner, self._data)
+            self._frozen[key] = with_smooths(design, smooths, self.rows) if smooths else design
+        return self._frozen[key]
+
+
+def typed_formula(formula: Formula, rows: pd.DataFrame) -> Formula:
+    """The formula, once its offsets are checked, with the types of their columns."""
+    for offset in formula.offsets:
+        check_unlearned(offset, rows, "offset")
+    names = [name for offset in formula.offsets for name in variables(offset, rows.columns)]
+    return replace(formula, types=column_types(rows, names))
+
+
+def typed_response(response: Response, selection: Selection) -> Response:
+    """The response, once its code and that of the trials are checked, with their columns' types."""
+    rows, names = selection.rows, []
+    response.failures(rows.columns)
+    read = response.expression if selection.has_response else None
+    for role, code in ("response", read), ("number of trials", response.trials):
+        if code and unquoted(code) not in rows:
+            check_unlearned(code, rows, role)
+            names += variables(code, rows.columns)
+    return replace(response, types=column_types(rows, names))
