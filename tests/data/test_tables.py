@@ -225,3 +225,8 @@ def test_bad_options(read, options, message):
 def test_a_no_break_space_makes_no_second_level(read):
     frame = read("study\u00a0arm,y\nlow\u00a0dose,1\nlow dose,2\n")
     assert frame["study arm"].tolist() == ["low dose", "low dose"]
+
+
+def test_the_lines_of_a_wide_table_may_be_of_any_length(read):
+    names = [f"{'taxon' * 300}{number}" for number in range(100)]
+    assert read(",".join(names) + "\n" + ",".join(["1"] * 100)).columns.tolist() == names

@@ -71,7 +71,13 @@ def _delimiter(text: str) -> str:
 
 def _widths(lines: list[str], delimiter: str) -> list[int]:
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    return [len(row) for row in reader if any(row)]
+    widths = []
+    try:
+        for row in filter(any, reader):
+            widths.append(len(row))
+    except csv.Error:  # Under the wrong delimiter, a wide table's line is too long for a cell.
+        widths.append(1)
+    return widths
 
 
 def _regularity(widths: list[int]) -> tuple[bool, int]:

@@ -129,10 +129,12 @@ def _stop_explained(journal: Journal, keys: Sequence[str]) -> Iterator[None]:
 @contextmanager
 def _ctrl_c_ignored() -> Iterator[None]:
     """A terminal sends Ctrl-C to the workers too, and they inherit this from their first moment."""
-    if threading.current_thread() is not threading.main_thread():
+    handler = signal.getsignal(signal.SIGINT)
+    # Only the main thread can set a handler, and only one from Python can be put back.
+    if handler is None or threading.current_thread() is not threading.main_thread():
         yield
         return
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
         yield
     finally:
