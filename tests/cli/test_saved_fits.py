@@ -83,6 +83,8 @@ def test_flags_reach_the_model_and_the_fit(run, settings):
         (["--report", "linked.csv"], "--report would overwrite the input"),
         (["--save", "a", "--report", "a"], "would overwrite the file of --save"),
         (["--no-data"], "Add --save"),
+        (["--subject", "id"], "Add --no-data or --report"),
+        (["--report", "a", "--subject", "ID"], "Did you mean 'id'"),
         (["--zero", "~ id", "--save", "a", "--no-data"], "single out an individual"),
     ],
 )
@@ -196,3 +198,12 @@ def test_the_encoding_and_decimal_mark_reach_the_table(run, settings):
     flags = ["--family=poisson", "--encoding=windows-1252", "--decimal=,", "--save=a.fit"]
     run("fit", "a.csv", "y ~ größe", *flags)
     assert ab.load("a.fit").data["größe"].tolist() == [850, 1250, 990]
+
+
+def test_the_people_can_be_named_for_sharing(run, settings):
+    data = trial().rename(columns={"id": "site"})
+    data.to_csv("sites.csv", index=False)
+    command = ["fit", "sites.csv", "count ~ C(site)", *FIT[3:], "--save=a.fit", "--no-data"]
+    assert "single out an individual" in run(*command, status=2).err
+    run(*command, "--subject=row")
+    assert len(ab.load("a.fit").summary()) == data["site"].nunique()

@@ -55,16 +55,24 @@ def fit(
         bool, Option("--no-data", help="Save for sharing, without rows, ids or effects.")
     ] = False,
     report: Annotated[Path | None, Option(help="Write an HTML report to this file.")] = None,
+    subject: Annotated[
+        str | None, Option(help="For --no-data and --report, the column of people, or row.")
+    ] = None,
 ) -> None:
     """Fit a model to a table and print its summary."""
     from tfp_augbeta.posterior.summary import check_level
+    from tfp_augbeta.storage.individuals import Individuals
     from tfp_augbeta.storage.sharing import check_shareable
 
     check_outputs(file, {"--checkpoint": checkpoint, "--save": save, "--report": report})
     if no_data and not save:
         raise InputError("--no-data says how to save the fit. Add --save PATH.")
     if no_data:
-        check_shareable(model.specification, (model.data, model.dataset))
+        check_shareable(model.specification, (model.data, model.dataset), subject)
+    elif subject and not report:
+        raise InputError("--subject says whom a shared file hides. Add --no-data or --report PATH.")
+    elif subject:  # An unknown name is refused now, and not after the fit.
+        _ = Individuals(model.specification, (model.data, model.dataset), subject).labels
     level = check_level(level)
     fitted = fit_quietly(
         model,
@@ -85,12 +93,12 @@ def fit(
     # The files come first, and the summary is printed even if one cannot be written.
     try:
         if save and interrupted:
-            fitted.save(aside := _unused_name(save), data=not no_data)
+            fitted.save(aside := _unused_name(save), data=not no_data, subject=subject)
             note(f"Nothing was written to '{save}'. The draws so far are in '{aside}'.\n")
         elif save:
-            fitted.save(save, data=not no_data)
+            fitted.save(save, data=not no_data, subject=subject)
         if report and not interrupted:
-            fitted.report(report)
+            fitted.report(report, subject=subject)
     finally:
         print_fit(fitted, output, level)
     if interrupted:

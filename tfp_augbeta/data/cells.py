@@ -13,7 +13,7 @@ _BOOLS = {"TRUE": True, "True": True, "true": True, "FALSE": False, "False": Fal
 _GROUPING = {".": ",", ",": "."}
 _SPACES = " '\u00a0\u2009\u202f\u2019"
 _ID_NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|pid|mrn|(u?subj|subject|pat|patient|participant)(\W|_)?(id|no|number)?))"
+    r"(?i:(.*[\W_])?(id|pid|mrn|(u?subj(ect)?|pat(ient)?|person|participant)[\W_]?(id|no|number)?))"
     r"|.*[a-z]I[Dd]"
 )
 # A site and a serial number. Measurements tend to include whole numbers, or such as 2.05.
