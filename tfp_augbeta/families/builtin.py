@@ -44,16 +44,14 @@ _PRECISION = Parameter(
 )
 _ALPHA = Parameter("alpha", "logit", "weight of the tails", partial(_always, 0.1), "uniform(0, 1)")
 _COUNT = Parameter("mean", "log", "mean count", _mean_count)
-# Half-normal(1) on shape^-1/2: it shrinks towards Poisson with no plateau to get lost on.
+# This is half-Cauchy(1) on shape^-1/2, the sd of the gamma multiplier. Its density is level near
+# the Poisson limit, and its long tail reaches the shapes of 0.01 that sparse counts have.
 _SHAPE = Parameter(
-    "shape", "log", "variance is m + m^2 / shape", partial(_always, 2.0), "inverse_gamma(0.5, 0.5)"
+    "shape", "log", "variance is m + m^2 / shape", partial(_always, 2.0), "beta_prime(0.5, 0.5)"
 )
+# This too is level near the Poisson limit, and sparse counts have dispersions in the thousands.
 _DISPERSION = Parameter(
-    "dispersion",
-    "log",
-    "variance is m (1 + dispersion)",
-    _moment_dispersion,
-    "half_cauchy(1)",
+    "dispersion", "log", "variance is m (1 + dispersion)", _moment_dispersion, "beta_prime(1, 0.5)"
 )
 _CHANCE = Parameter("mean", "logit", "probability of a success", _mean_share, None, True)
 _CUTPOINTS = tuple(

@@ -6,6 +6,7 @@ from math import lgamma, log
 from typing import Any
 
 import numpy as np
+from scipy.special import betaln
 
 from tfp_augbeta.joint.chart import Chart
 from tfp_augbeta.joint.node import NodeDistribution
@@ -26,6 +27,22 @@ class _Correlation:
 
     def sample(self, n: Tensor, seed: Any) -> Tensor:
         return 2 * tfd.Beta(self._concentration, self._concentration).sample(n, seed=seed) - 1
+
+
+class _BetaPrime:
+    """The law of the odds of a Beta variable, which is that of a ratio of gamma variables."""
+
+    def __init__(self, a: np.ndarray, b: np.ndarray):
+        self._a, self._b, self.dtype = a, b, tf.as_dtype(a.dtype)
+
+    def log_prob(self, x: Tensor) -> Tensor:
+        a, b = self._a, self._b
+        return (a - 1) * tf.math.log(x) - (a + b) * tf.math.log1p(x) - betaln(a, b)
+
+    def sample(self, n: Tensor, seed: Any) -> Tensor:
+        shapes = np.stack([self._a, self._b])
+        logs = tfd.ExpGamma(shapes, np.ones_like(shapes)).sample(n, seed=seed)
+        return tf.exp(logs[:, 0] - logs[:, 1])
 
 
 class _Flat:
@@ -51,6 +68,7 @@ _MAKERS: dict[str, Callable[..., Any]] = {
     "gamma": tfd.Gamma,
     "inverse_gamma": tfd.InverseGamma,
     "lognormal": tfd.LogNormal,
+    "beta_prime": _BetaPrime,
     "beta": tfd.Beta,
     "uniform": tfd.Uniform,
     "lkj": _Correlation,

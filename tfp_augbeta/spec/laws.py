@@ -21,6 +21,7 @@ _LAWS: dict[str, tuple[tuple[str, ...], tuple[float, float]]] = {
     "gamma": (("shape", "rate"), _POSITIVE),
     "inverse_gamma": (("shape", "scale"), _POSITIVE),
     "lognormal": (("loc", "scale"), _POSITIVE),
+    "beta_prime": (("a", "b"), _POSITIVE),
     "beta": (("a", "b"), (0.0, 1.0)),
     "uniform": (("low", "high"), _REAL),
     "lkj": (("concentration",), (-1.0, 1.0)),

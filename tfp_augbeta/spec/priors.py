@@ -12,7 +12,8 @@ _PAPER = {"b": "normal(0, 10)", "sd": "inverse_gamma(0.001, 0.001)", "cor": "lkj
 
 DEFAULT_INTERCEPT = read_law("normal(0, 5)", "b")
 DEFAULT_SLOPE = read_law("normal(0, 2.5)", "b")
-DEFAULT_SD = read_law("half_normal(2.5)", "sd")
+# A normal tail would hold down the sds of 4 and more that rare events and sparse counts have.
+DEFAULT_SD = read_law("half_student_t(3, 2.5)", "sd")
 DEFAULT_SMOOTH_SD = read_law("half_student_t(3, 2.5)", "sds")
 DEFAULT_DF = read_law("gamma(2, 0.1)", "df")
 DEFAULT_LOADING = read_law("normal(0, 1.5)", "loading")
