@@ -9,7 +9,7 @@ from chosen_fits import chosen_fit
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import expit, log_expit, logsumexp
-from support import in_chunks
+from support import assert_close_fits, in_chunks
 
 import tfp_augbeta as ab
 from tfp_augbeta.analysis.parameters import take_draws
@@ -144,8 +144,10 @@ def test_patients_leave_by_their_own_effect_when_their_periods_have_one_too():
     last = random.geometric(expit(-2 - patient)) - 1
     formula, stayed = "y ~ time + (1 | id) + (1 | id:period)", data[data.time <= last[data.id]]
     source = ab.Model(formula, stayed, "poisson", dropout=ab.Dropout("~ 1", "time", range(5)))
-    table = source.fit(seed=1, chains=2).summary()
+    nuts = source.fit(seed=1, chains=2)
+    table = nuts.summary()
     assert ((table.estimate - [1.5, -0.1, -2, 0.7, 0.4, -1]) / table.sd).abs().max() < 3
+    assert_close_fits(source.fit("advi", seed=2), nuts, mean=0.3, sd=0.15)
 
 
 def test_likelihoods_with_and_without_dropout_are_not_compared():

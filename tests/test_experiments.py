@@ -3,7 +3,16 @@
 import pytest
 from support import SHARED, needs_shared
 
-from experiments import calibration, epilepsy, extensions, outliers, planting, settings, trial
+from experiments import (
+    calibration,
+    epilepsy,
+    extensions,
+    outliers,
+    planting,
+    settings,
+    sweep,
+    trial,
+)
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::tfp_augbeta.FitWarning")]
 
@@ -56,3 +65,12 @@ def test_each_extension_beats_the_plain_model_where_it_should(tmp_path):
     assert curves["curved", "smooth"] < 0.7 * curves["curved", "line"]
     assert trend["plain"] > trend["dropout"] + 0.01
     assert tables["wild"].loc[4, "Student wins"] == 2
+
+
+def test_the_sweep_compares_each_method_and_resumes(tmp_path, monkeypatch):
+    table = quick(sweep, tmp_path, "--seed", 3)
+    assert table["fits"].to_dict() == {"nuts": 1, "advi": 1, "screen": 1, "ml": 1}
+    assert table["ok"]["advi"] == 1 and not table["ok and wrong"].any()
+    assert not table["ok with no reference"].any()
+    monkeypatch.setattr(sweep, "job", None)
+    assert quick(sweep, tmp_path, "--seed", 3).equals(table)

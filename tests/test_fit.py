@@ -110,7 +110,10 @@ def test_a_divergence_shortens_the_step_unless_the_warmup_is_given(monkeypatch):
         return stretch
 
     monkeypatch.setattr(chains.Chains, "advance", diverging)
-    assert count_model().fit(seed=1).diagnostics.step_size <= 0.6 * step
+    found = count_model().fit(seed=1).diagnostics
+    assert found.step_size <= 0.6 * step
+    assert found.restarts == [{"transitions": kernel.RUN, "divergences": 1, "step_size": step}]
+    assert "After 1 divergence, the draws were discarded" in str(found)
     with pytest.warns(ab.FitWarning, match="diverged"):
         count_model().fit(seed=1, warmup=80)
 

@@ -1,4 +1,4 @@
-"""Each converges on defaults or says that it has not, and ADVI flags itself where it is far off."""
+"""Each converges on defaults or says that it has not, and ADVI is right or says so too."""
 
 import warnings
 
@@ -26,7 +26,7 @@ def test_converges(name):
     nuts, advi = model.fit(seed=1), quietly(model, "advi")
     assert nuts.diagnostics.ok
     shift = (advi.summary().estimate - nuts.summary().estimate) / nuts.summary().sd
-    assert shift.abs().max() < 1 or not advi.diagnostics.ok
+    assert advi.diagnostics.ok and shift.abs().max() < 0.5
     assert nuts.diagnostics.jumps or name != "outliers_665"
     assert ("steps of 0.1" in str(model)) == (name == "tied_scores")
 
@@ -78,14 +78,14 @@ def test_float32_is_refused_where_it_is_wrong(method):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_advi_is_flagged_where_few_carriers_make_a_funnel(seed):
-    """NUTS gives the intercept about twice ADVI's sd on such data."""
+def test_advi_gives_way_to_nuts_where_few_carriers_make_a_funnel(seed):
+    """The surrogate alone gives the intercept about half its sd on such data."""
     random, subject = np.random.default_rng(seed), np.repeat(np.arange(100), 4)
     rates = np.exp(6 + random.normal(size=100)) * (random.random(100) < 0.1)
     y = random.poisson(rates[subject] * random.gamma(1, 1, 400))
     data = pd.DataFrame({"id": subject, "trt": subject % 2, "y": y})
     model = ab.Model("y ~ trt + (1 | s | id)", data, "nb2", zero="~ trt + (1 | s | id)")
-    assert "fit with method='nuts'" in str(quietly(model, "advi").diagnostics)
+    assert quietly(model, "advi").diagnostics.sampled
 
 
 def test_a_score_beside_its_bound_stays_inside_in_either_width():

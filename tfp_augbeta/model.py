@@ -185,8 +185,9 @@ class Model:
         Parameters
         ----------
         method
-            "nuts" for the posterior, "advi" for a quick approximation to it, or "ml" for marginal
-            maximum likelihood, which uses no prior but the constants.
+            "nuts" for the posterior, "advi" for a quick approximation that goes on to NUTS if it
+            fails its checks, or "ml" for marginal maximum likelihood, which uses no prior but the
+            constants.
         chains, draws, warmup
             NUTS runs 4 chains of 1,000 draws, after as long a warm-up as the posterior needs.
             ADVI makes 4,000 draws. Ctrl-C during the draws keeps those made so far.

@@ -13,6 +13,8 @@ from tfp_augbeta.inference.sites import first_sites, fit_sites, narrowed
 from tfp_augbeta.inference.transport import Sites
 
 _MOST_ROUNDS = 60
+_LOST = 3.0  # In sds: the outermost nodes lie a little beyond this.
+_MOST_RECOVERIES = 12  # Each moves a predictor by up to 1.
 TRUST = 0.85  # The importance weights' share in a refit of the sites, once these are fair.
 
 
@@ -41,7 +43,21 @@ class SiteFitter:
             if self.refit(theta, trust=0) < 0.5:
                 break
 
-    def refit(self, theta: np.ndarray, trust: float, rate: float = 0.7) -> float:
+    def recover(self, theta: np.ndarray) -> bool:
+        """Bring back any subject whose mode lies beyond its nodes, and say whether there was one.
+
+        A subject with very large counts can be thousands of its own sds away, which the usual
+        short steps would never cover, while the other subjects look settled.
+        """
+        for number in range(_MOST_RECOVERIES):
+            if not (np.linalg.norm(self.bound.at(theta).noise, axis=0) > _LOST).any():
+                return number > 0
+            self.refit(theta, TRUST, lost=_LOST)
+        return True
+
+    def refit(
+        self, theta: np.ndarray, trust: float, rate: float = 0.7, lost: float = np.inf
+    ) -> float:
         """Take one damped step, and return how far the effects were from their means, in sds."""
         if not self.sites.factors:
             return 0.0
@@ -54,7 +70,9 @@ class SiteFitter:
             rows = rows._replace(weights=rate * rows.weights + (1 - rate) * self._weights)
         self._weights = rows.weights.astype(self.bound.dtype)
         longest = 1.5 if trust else np.inf
-        sites, distance = fit_sites(self.bound.problem, theta, self.sites, rows, rate, longest)
+        sites, distance = fit_sites(
+            self.bound.problem, theta, self.sites, rows, rate, longest, lost
+        )
         self.use(sites)
         return distance
 
@@ -82,7 +100,11 @@ def ascend(fitter: SiteFitter, theta: np.ndarray) -> Peak:
     if rest.any() and not rest.all():
         rough = _climb(fitter, Peak(theta, scale[:, rest]), to_units, roughly=True)
         theta, scale[:, rest] = rough.theta, rough.scale
-    return _climb(fitter, Peak(theta, scale), to_units, roughly=False)
+    peak = _climb(fitter, Peak(theta, scale), to_units, roughly=False)
+    if fitter.recover(peak.theta):
+        peak = _climb(fitter, peak, to_units, roughly=False)
+        fitter.recover(peak.theta)
+    return peak
 
 
 def _climb(fitter: SiteFitter, start: Peak, to_units: np.ndarray, roughly: bool) -> Peak:

@@ -50,6 +50,8 @@ class Bound:
         least = {1: 4, 2: 3, 3: 3}.get(self._dimension, 2)
         self._radii = problem.affordable(_NODE_BUDGET // (2 * max(self._dimension, 1)), least, 8)
         self.inner, self.probabilities = self._rule(random)
+        log_weights = np.log(self.probabilities)[:, None] - log_normal_density(self.inner, 1)
+        self._usual = problem.tensors(Nodes((self.inner,) if shapes else (), log_weights), dtype)
         self.draws = self.outer_draws(1 if problem.work > 50_000 else 2)
         self._ones = problem.tensors(np.ones(self._subjects), dtype)
         self._points = _POINTS if problem.work < _SMALL_WORK else 1
@@ -83,22 +85,18 @@ class Bound:
         each = nodes.shape[1]
         return nodes.reshape(-1, *nodes.shape[2:]).astype(self.dtype), masses.repeat(each) / each
 
-    def _nodes(
-        self, outer: Sequence[np.ndarray], inner: np.ndarray, probabilities: np.ndarray
-    ) -> Nodes:
-        log_weights = np.log(probabilities)[:, None] - log_normal_density(inner, 1)
-        noise = (*outer, inner) if self._dimension else ()
-        return self.problem.tensors(Nodes(noise, log_weights), self.dtype)
+    def at_outer(self, outer: Sequence[np.ndarray]) -> Nodes:
+        """Join a draw of each outer factor's noise to the subjects' usual nodes."""
+        return self.problem.tensors(
+            self._usual._replace(noise=(*outer, *self._usual.noise)), self.dtype
+        )
 
     def outer_draws(self, pairs: int, random: np.random.Generator | None = None) -> list[Nodes]:
         """Opposite pairs of random signs, which are exact for a quadratic with no cross terms."""
         shapes, random = self.problem.noise_shapes[:-1], random or self._random
         signs = [[random.choice([-1.0, 1.0], shape) for shape in shapes] for _ in range(pairs)]
         draws = [[side * part for part in draw] for draw in signs for side in (1, -1)]
-        return [
-            self._nodes(draw, self.inner, self.probabilities)
-            for draw in (draws if shapes else [[]])
-        ]
+        return [self.at_outer(draw) for draw in (draws if shapes else [[]])]
 
     def _run(
         self, thetas: np.ndarray, nodes: Nodes, share: np.ndarray | None = None

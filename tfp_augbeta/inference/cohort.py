@@ -59,8 +59,6 @@ class Cohort:
     ----------
     nodes
         For each subject in an accurate evaluation.
-    last_change
-        How far the gradient moved between the last two accurate evaluations.
     exacting
         Whether every evaluation uses that many nodes.
     """
@@ -84,7 +82,6 @@ class Cohort:
         first, *rest = zip(parts, random.spawn(len(parts)), strict=True)
         self.fitters, self._weight = [start(first), *on_all_cores(start, rest)], 1.0
         self.nodes = NODES * 2 ** min(problem.noise_shapes[0][0] - 1, 3)
-        self.last_change = self._gradient = np.zeros(problem.structure.size)
         self.exacting = False
 
     def minibatch(self) -> Cohort:
@@ -164,7 +161,6 @@ class Cohort:
     def accurately(self, theta: np.ndarray, seed: int, nodes: int) -> tuple[float, np.ndarray]:
         """The log posterior and its gradient, on a lattice of this many nodes for each subject."""
         total = self._total(theta, self._on_lattices(theta, seed, nodes))
-        self.last_change, self._gradient = total.gradient - self._gradient, total.gradient
         return total.height, total.gradient
 
 
@@ -177,6 +173,7 @@ def ascend_cohort(cohort: Cohort) -> Peak:
         fitter.use(first_sites(fitter.bound.problem, peak.theta))
         fitter.settle(peak.theta)
         fitter.refit(peak.theta, TRUST)
+        fitter.recover(peak.theta)
 
     on_all_cores(settle, others)
     to_units, batch = np.linalg.inv(cohort.problem.unit_steps()), cohort.minibatch()

@@ -47,7 +47,10 @@ def linearise(
         centres.append(np.einsum("mi,mki->ki", shares, effects[-1]))
         leaving = np.zeros_like(centres[-1])
         if reading.leaving is not None:
-            leaving = np.einsum("mi,mki->ki", shares, reading.leaving)
+            # An outer factor has one draw, and the innermost has a value at each node.
+            slopes = reading.leaving.numpy()
+            outer = slopes.ndim == 2
+            leaving = slopes / len(draws) if outer else np.einsum("mi,mki->ki", shares, slopes)
         scores = np.stack([part.numpy() for part in reading.scores])
         predictors = np.zeros_like(scores)
         for factor, group, levels, values in zip(

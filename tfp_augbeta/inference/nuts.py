@@ -146,4 +146,5 @@ def _wants_more(chains: Chains, draws: Draws, settings: Settings) -> bool:
     if share.min() < 0.01 * draws.thin:
         return False  # Chains this far from agreeing need another remedy.
     unconverged = share.min() < 0.2 or table["r_hat"].max() > MOST_R_HAT
-    return bool(unconverged or (cost < _CHEAP and share["ess_bulk"] < 0.6))
+    cheap = settings.method == "nuts" and cost < _CHEAP  # ADVI's caller would rather not wait.
+    return bool(unconverged or (cheap and share["ess_bulk"] < 0.6))

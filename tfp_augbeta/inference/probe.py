@@ -1,6 +1,7 @@
 """The program behind the variational fit: each subject's effects integrated over fixed nodes."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from tfp_augbeta.inference.rows import row_terms
@@ -45,7 +46,11 @@ class Reading(NamedTuple):
         `[nodes, height, tiles]` for each parameter that has group effects: the slope of the
         log-likelihood in its predictor.
     leaving
-        `[nodes, K, subjects]`: the slope in the effects of any dropout's log-likelihood.
+        `[nodes, K, subjects]`: the slope in the effects of any dropout's log-likelihood. It has
+        no nodes if the levels that leave are an outer factor's.
+    outer, outer_slopes
+        If the outer levels were given shares: for each outer factor, its levels' own terms of
+        `rest`, and the `[K, levels]` slope of the whole sum in their noise.
     """
 
     subjects: Tensor
@@ -55,14 +60,23 @@ class Reading(NamedTuple):
     effects: list[Tensor]
     scores: list[Tensor]
     leaving: Tensor | None
+    outer: list[Tensor]
+    outer_slopes: list[Tensor]
 
 
 def probe(
-    structure: Structure, arrays: Arrays, sites: Sites, nodes: Nodes, theta: Tensor, share: Tensor
+    structure: Structure,
+    arrays: Arrays,
+    sites: Sites,
+    nodes: Nodes,
+    theta: Tensor,
+    share: Tensor,
+    outer_shares: Sequence[Tensor] = (),
 ) -> Reading:
     """Evaluate the importance-weighted bound.
 
     In the gradient each subject counts `share` times, which lets sets of nodes be joined.
+    `outer_shares` does the same for the levels of each outer factor.
     """
     point = transport(structure, arrays, sites, theta, nodes.noise)
     values = [*point.population, *point.effects]
@@ -75,15 +89,19 @@ def probe(
         for name, value in response.predictors.items()
     }
     cells, scores = _each_node(structure, arrays, predictors, nodes.log_weights.shape[0])
-    rest = [point.log_det, *(tf.reduce_sum(part) for part in point.level_log_dets[:-1])]
     inner = arrays.groups[-1] if arrays.groups else Group(None, (), share)
     own, leaving = tf.zeros_like(nodes.log_weights), None
+    for law, effects in zip(parents, values, strict=True):
+        if isinstance(law, WithLeaving):
+            (leaving,) = tf.gradients(law.risk.level_log_prob(effects), effects)
     if arrays.groups:
         law, effects = parents.pop(), values.pop()
         own = law.level_log_prob(effects) + point.level_log_dets[-1]
-        if isinstance(law, WithLeaving):
-            (leaving,) = tf.gradients(law.risk.level_log_prob(effects), effects)
-    rest = total(rest + [law.log_prob(value) for law, value in zip(parents, values, strict=True)])
+    size = len(point.population)
+    priors = (law.log_prob(value) for law, value in zip(parents[:size], values[:size], strict=True))
+    prior = total([point.log_det, *priors])
+    levels = zip(parents[size:], values[size:], point.level_log_dets[:-1], strict=True)
+    outer = [law.level_log_prob(effects) + log_det for law, effects, log_det in levels]
 
     terms = inner.total(cells) + own + nodes.log_weights
     # A node that overflows has no weight, unless its subject has no other.
@@ -97,12 +115,21 @@ def probe(
     for name, value in predictors.items():
         slope = tf.where(by_tile > 0, by_tile * scores[name], tf.zeros([], terms.dtype))
         slopes.append(slope if value.shape.rank == 3 else tf.reduce_sum(slope, 0))
-    (gradient,) = tf.gradients(
-        [rest, own, *predictors.values()], theta, [tf.ones_like(rest), counts, *slopes]
+    gradient, *outer_slopes = tf.gradients(
+        [prior, *outer, own, *predictors.values()],
+        [theta, *nodes.noise[: len(outer_shares)]],
+        [tf.ones_like(prior), *(outer_shares or map(tf.ones_like, outer)), counts, *slopes],
     )
-    varying = [scores[name] for name in structure.varying]
     return Reading(
-        top + tf.math.log(mass), rest, gradient, weights, point.effects, varying, leaving
+        top + tf.math.log(mass),
+        total([prior, *map(tf.reduce_sum, outer)]),
+        gradient,
+        weights,
+        point.effects,
+        [scores[name] for name in structure.varying],
+        leaving,
+        outer[: len(outer_shares)],
+        outer_slopes,
     )
 
 

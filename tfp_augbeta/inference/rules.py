@@ -31,6 +31,10 @@ class Quadrature:
         """`[nodes, K, subjects or 1]`, and `[nodes, subjects or 1]` for Lebesgue measure."""
         raise NotImplementedError
 
+    def set(self, index: int) -> Nodes:
+        """Return one of the sets, each of which has as many nodes as the bound."""
+        return self._kept[index] if self._kept else self._set(index)
+
     def _set(self, index: int) -> Nodes:
         chosen = np.arange(len(self.bound.inner)) * self.sets + index
         noise, log_weights = self._nodes(np.where(chosen < self.count, chosen, index))
@@ -52,9 +56,7 @@ class Quadrature:
         """One pass finds each set's share of each subject, and a second weighs the gradients."""
 
         def read(index: int, share: np.ndarray | None = None) -> Reading:
-            return self.bound.read(
-                theta, self._kept[index] if self._kept else self._set(index), share
-            )
+            return self.bound.read(theta, self.set(index), share)
 
         if self.sets == 1:
             reading = read(0)

@@ -1,16 +1,21 @@
 """One fit from start to end: the device, the float width, the variational fit, then the method."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from copy import copy, replace
+from copy import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tfp_augbeta.errors import FitError, InputError
 from tfp_augbeta.inference import width
-from tfp_augbeta.inference.advi import is_nearly_exact, report_variational
+from tfp_augbeta.inference.advi import (
+    MOST_SAMPLED_WORK,
+    report_sampled,
+    report_variational,
+    sampler_settings,
+)
 from tfp_augbeta.inference.bound import Bound
 from tfp_augbeta.inference.chains import Chains, Jumpless
 from tfp_augbeta.inference.ml.fit import maximum_likelihood
@@ -23,6 +28,8 @@ from tfp_augbeta.inference.surrogate import Surrogate
 from tfp_augbeta.inference.target import Geometry
 from tfp_augbeta.inference.transport import Site, Sites
 from tfp_augbeta.inference.variational import VariationalFit, first_fitter, fit_variational
+from tfp_augbeta.inference.verification import verify
+from tfp_augbeta.joint.arrays import Arrays
 from tfp_augbeta.joint.layout import Capacity
 from tfp_augbeta.posterior.record import Posterior
 from tfp_augbeta.runtime import HOST, collector_paused, find_device, kind_of, tf
@@ -126,23 +133,16 @@ def _attempt(
     report: Report,
     checkpoint: Checkpoint | None = None,
 ) -> Posterior:
-    random, *randoms = np.random.default_rng(settings.seed).spawn(1 + settings.chains)
     device = _kind(settings, problem.device)
+    batched = settings.batched or settings.strategy is not None or device != "cpu"
+    settings = replace(settings, batched=batched)
     report("Compiling", 0, None)
     with _breakdown_explained():
         problem = with_measured_smooths(problem, dtype)
     if settings.method == "nuts":
-        batched = settings.batched or settings.strategy is not None or device != "cpu"
-        chosen = replace(settings, batched=batched)
-        posterior = _nuts(problem, chosen, dtype, random, randoms, report, checkpoint)
+        posterior = _nuts(problem, settings, dtype, report, checkpoint)
     else:
-        fitter = first_fitter(problem, dtype, random)
-        fit, problems = _variational(fitter, settings, dtype, random, report)
-        posterior = _with(report_variational(fit, settings, random), problems)
-        if problem.brisk and not is_nearly_exact(posterior):
-            thorough = copy(problem)
-            thorough.brisk = False
-            return _attempt(thorough, settings, dtype, report)
+        posterior = _advi(problem, settings, dtype, report)
     details = {"seed": settings.seed, "dtype": dtype, "device": device, **posterior.details}
     if settings.strategy is not None:
         details["shards"] = int(settings.strategy.num_replicas_in_sync)
@@ -164,16 +164,36 @@ def _variational(
     return fit, _faults(settings, holds)
 
 
+def _streams(settings: Settings) -> list[np.random.Generator]:
+    """The first is the variational fit's, and each chain has one of the others."""
+    return np.random.default_rng(settings.seed).spawn(1 + settings.chains)
+
+
+def _advi(problem: Problem, settings: Settings, dtype: str, report: Report) -> Posterior:
+    """Report the variational fit if it passes its checks, and otherwise go on to NUTS."""
+    random = _streams(settings)[0]
+    fit, problems = _variational(
+        first_fitter(problem, dtype, random), settings, dtype, random, report
+    )
+    verdict = verify(fit, random)
+    if not verdict.doubts or problem.work > MOST_SAMPLED_WORK:
+        return _with(report_variational(fit, verdict, settings, random), problems)
+    report("ADVI fell short, so compiling NUTS", 0, None)
+    sampling = sampler_settings(problem, settings)
+    kernel = _chains_for(sampling).compile(problem, dtype, sampling)
+    start = width.levelled(problem.on(HOST), fit.surrogate, fit.sites)
+    bound = fit.bound if isinstance(fit.bound, Bound) else Jumpless(problem, dtype)
+    sampled = _sampled(bound, kernel, *start, sampling, report)
+    if sampled.details.get("interrupted"):
+        raise KeyboardInterrupt
+    return _with(report_sampled(fit, verdict, sampled, settings.draws), problems)
+
+
 def _nuts(
-    problem: Problem,
-    settings: Settings,
-    dtype: str,
-    random: np.random.Generator,
-    randoms: list[np.random.Generator],
-    report: Report,
-    checkpoint: Checkpoint | None,
+    problem: Problem, settings: Settings, dtype: str, report: Report, checkpoint: Checkpoint | None
 ) -> Posterior:
     """A checkpoint of this float width takes the place of the variational fit."""
+    random = _streams(settings)[0]
     host = problem.on(HOST)
     if checkpoint and checkpoint.start.get("dtype") == dtype:
         start = checkpoint.start
@@ -195,10 +215,24 @@ def _nuts(
             start |= {"dtype": dtype, "batched": settings.batched, "jumps": jumper is not None}
             checkpoint.begin(start)
 
-    def check(geometry: Geometry, positions: np.ndarray, densities: np.ndarray) -> list[str]:
-        given = host, arrays, geometry, positions, densities
-        return _faults(settings, dtype == "float64" or width.holds_at_draws(*given))
-
     bound = jumper or Jumpless(problem, dtype)
-    chains = _chains_for(settings)(bound, kernel, arrays, geometry, randoms)
-    return _with(sample(chains, settings, check, report, checkpoint), problems)
+    return _with(_sampled(bound, kernel, arrays, geometry, settings, report, checkpoint), problems)
+
+
+def _sampled(
+    bound: Bound | Jumpless,
+    kernel: Callable[..., Any],
+    arrays: Arrays,
+    geometry: Geometry,
+    settings: Settings,
+    report: Report,
+    checkpoint: Checkpoint | None = None,
+) -> Posterior:
+    """Run the chains, and check float32 again at their warm-up draws."""
+
+    def check(geometry: Geometry, positions: np.ndarray, densities: np.ndarray) -> list[str]:
+        given = bound.problem.on(HOST), arrays, geometry, positions, densities
+        return _faults(settings, bound.dtype == "float64" or width.holds_at_draws(*given))
+
+    chains = _chains_for(settings)(bound, kernel, arrays, geometry, _streams(settings)[1:])
+    return sample(chains, settings, check, report, checkpoint)

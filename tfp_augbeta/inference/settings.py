@@ -82,14 +82,10 @@ def _checked_nodes(specification: Specification, method: str, nodes: Any) -> int
     if method != "ml":
         raise InputError("nodes is for method='ml'. Leave it out.")
     nodes, factors = whole_number("nodes", nodes, 1, 1000), specification.factors
-    if nodes > 1 and len(factors) > 1:
+    effects = max((len(factor.effects) for factor in factors), default=0)
+    if nodes ** (effects + 2 * (len(factors) > 1)) > _MOST_NODES:
         raise InputError(
-            "Quadrature serves one grouping factor, and nested or crossed factors take the "
-            "Laplace approximation. Leave nodes out."
-        )
-    if factors and nodes ** len(factors[0].effects) > _MOST_NODES:
-        raise InputError(
-            f"{nodes} nodes for each of {len(factors[0].effects)} effects are past the limit of "
+            f"{nodes} nodes for each of this model's effects are past the limit of "
             f"{_MOST_NODES:,} in all. Leave nodes out, for a quasi-random rule."
         )
     return nodes

@@ -59,10 +59,11 @@ def fit_sites(
     rows: Linearisation,
     rate: float,
     longest: float,
+    lost: float = np.inf,
 ) -> tuple[Sites, float]:
     """The sites after a damped Newton step of the effects, and that step's typical size in sds.
 
-    No level moves by more than `longest` sds.
+    No level moves by more than `longest` sds, unless it is over `lost` sds from its mode.
     """
     structure, layout = problem.structure, problem.layout
     precisions, held = problem.effect_precisions(theta), list(last.factors)
@@ -101,7 +102,8 @@ def fit_sites(
                             index, cells
                         )
         sides.append(side)
-    sides[-1][..., 0] += rows.leaving.T
+    if structure.hazard:
+        sides[structure.hazard.factor][..., 0] += rows.leaving.T
 
     system = Elimination(layout, cell_weights, precisions)
     solutions = system.solve(sides)
@@ -110,7 +112,9 @@ def fit_sites(
         for s, b in zip(solutions, system.blocks, strict=True)
     ]
     for index, (solution, centre) in enumerate(zip(solutions, rows.centres, strict=True)):
-        step = solution[..., 0] * np.minimum(rate, longest / np.sqrt(moves[index] + 1e-12))[:, None]
+        lengths = np.sqrt(moves[index] + 1e-12)
+        shares = np.where(lengths > lost, 1, np.minimum(rate, longest / lengths))
+        step = solution[..., 0] * shares[:, None]
         solution[..., 0] = (
             centre.T + step / np.maximum(_reach(problem, index, loadings[index], step), 1)[:, None]
         )

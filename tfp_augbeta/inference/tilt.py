@@ -5,6 +5,7 @@ import numpy as np
 from tfp_augbeta.inference.bound import Bound, Value
 from tfp_augbeta.inference.cohort import Cohort
 from tfp_augbeta.inference.rules import Lattice
+from tfp_augbeta.inference.surrogate import Surrogate
 
 _REFINEMENT = 8
 
@@ -28,7 +29,7 @@ class Tilted:
     """
 
     def __init__(self, bound: Bound | Cohort, theta: np.ndarray, seed: int):
-        self._bound, self.problem, self.gap = bound, bound.problem, np.zeros(len(theta))
+        self.bound, self.problem, self.gap = bound, bound.problem, np.zeros(len(theta))
         if self.problem.noise_shapes:
             with np.errstate(invalid="ignore"):
                 gap = _refined_gradient(bound, theta, seed) - bound.at(theta).gradient
@@ -50,7 +51,34 @@ class Tilted:
         return coordinates @ self._weights, slopes * self._weights
 
     def at_each(self, thetas: np.ndarray) -> list[Value]:
-        parts = zip(self._bound.at_each(thetas), *self.term(thetas), strict=True)
+        parts = zip(self.bound.at_each(thetas), *self.term(thetas), strict=True)
         return [
             v._replace(height=v.height + up, gradient=v.gradient + slope) for v, up, slope in parts
         ]
+
+
+def node_error(tilted: Tilted, surrogate: Surrogate, random: np.random.Generator) -> float:
+    """Measure how far the gradient that the fit followed is from one on finer, fresh nodes.
+
+    The two are compared one sd from the centre in every coordinate, on opposite sides, so a wrong
+    curvature shows as well as a wrong slope. The result is the worst case, in posterior sds.
+    """
+    bound, seed = tilted.bound, int(random.integers(2**62))
+    if not bound.problem.noise_shapes:
+        return 0.0
+    pairs = bound.problem.affordable(200_000, 1, 3)
+    signs = random.choice([-1.0, 1.0], (pairs, len(surrogate.mean)))
+    thetas = surrogate.at(np.concatenate([signs, -signs]))
+    if isinstance(bound, Bound) and len(bound.draws) > 1:
+        # The outer effects are held at one draw, since they have a check of their own.
+        lattice = Lattice(bound, _REFINEMENT * len(bound.inner), seed, bound.draws[0].noise[:-1])
+        fine = [lattice(theta)[1] for theta in thetas]
+        used = [bound.under(theta[None], bound.draws[:1])[0] for theta in thetas]
+    else:
+        fine = [_refined_gradient(bound, theta, seed) for theta in thetas]
+        used = tilted.at_each(thetas)
+    with np.errstate(invalid="ignore"):
+        errors = np.subtract(fine, [value.gradient for value in used]) @ surrogate.scale
+    if not np.isfinite(errors).all():
+        return np.inf
+    return float(np.linalg.norm(errors, 2) / np.sqrt(len(errors)))

@@ -23,11 +23,11 @@ class Diagnostics:
     problems
         One sentence or two for each, with its remedy.
     details
-        `seed` and `dtype`. NUTS adds `r_hat`, `ess_bulk` and `ess_tail` (the worst of each),
-        `divergences`, `at_max_depth`, `warmup`, `thin`, `jumps`, `step_size` and `stride`; ADVI
-        adds `elbo`, `pareto_k`, `efficiency`, `drift` and `node_error`. Both add `device`.
-        NUTS has `superchains` if R-hat is nested, and `shards` under a strategy. Each is also an
-        attribute.
+        `seed`, `dtype` and `device`. NUTS adds `r_hat`, `ess_bulk` and `ess_tail` (the worst of
+        each), `divergences`, `restarts`, `at_max_depth`, `warmup`, `thin`, `jumps`, `step_size` and
+        `stride`. It has `superchains` if R-hat is nested, and `shards` under a strategy. ADVI adds
+        `elbo`, the figures of its checks, and `sampled`. If that is true, NUTS made the draws, and
+        its figures are there too, with the `doubts` that led to it. Each is also an attribute.
     """
 
     problems: list[str]

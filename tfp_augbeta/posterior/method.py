@@ -13,13 +13,13 @@ def describe_method(posterior: Posterior) -> str:
     if posterior.point:
         return f"Maximum likelihood{_integration(details)}; standard errors and Wald intervals."
     chains, draws = next(iter(posterior.values.values())).shape
-    how = (
-        f"NUTS, {chains} x {draws:,} draws"
-        if posterior.method == "nuts"
-        else "ADVI, an approximation"
-    )
+    how = f"NUTS, {chains} x {draws:,} draws"
+    if posterior.method == "advi":
+        how = "ADVI, finished by NUTS" if details.get("sampled") else "ADVI, an approximation"
     setting = f"seed {details['seed']}, {details['dtype']}{_hardware(details)}"
     lines = [f"{how} ({setting}); posterior means and intervals."]
+    if details.get("sampled"):
+        lines.append(f"NUTS made the draws because ADVI failed a check: {details['doubts'][0]}.")
     if "superchains" in details:
         lines.append(f"R-hat is nested, over {details['superchains']} sets of chains.")
     lines += [
@@ -40,9 +40,11 @@ def _hardware(details: dict[str, Any]) -> str:
 def _integration(details: dict[str, Any]) -> str:
     if details["integration"] == "none":
         return ""
+    error = details["integration_error"]
+    accuracy = "not known" if error is None else f"about {error:.1g}"
     if details["integration"] == "Laplace":
-        return " by the Laplace approximation, whose error is not known"
+        return f" by the Laplace approximation (log-likelihood error {accuracy})"
     return (
         f" by adaptive quadrature ({details['nodes']:,} {details['integration']} nodes, "
-        f"log-likelihood error about {details['integration_error']:.1g})"
+        f"log-likelihood error {accuracy})"
     )

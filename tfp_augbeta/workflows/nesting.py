@@ -51,7 +51,9 @@ def likelihood_ratio(smaller: Fit, larger: Fit) -> pd.Series:
             "evidence. Fit both with nodes=1."
         )
     gain = larger.log_likelihood - smaller.log_likelihood
-    errors = sum(fit.diagnostics.integration_error or 0 for fit in (smaller, larger))
+    # Two Laplace fits maximise the same approximation, so its error excuses no loss between them.
+    rules = [] if "Laplace" in ways else [smaller, larger]
+    errors = sum(fit.diagnostics.integration_error for fit in rules)
     if gain < -_SLACK - 3 * errors:
         raise InputError(
             f"The larger model's log-likelihood is lower by {-gain:.3g}, so its fit has not found "

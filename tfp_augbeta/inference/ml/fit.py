@@ -6,12 +6,13 @@ import numpy as np
 
 from tfp_augbeta.errors import FitError, some
 from tfp_augbeta.inference.advi import surrogate_draws
-from tfp_augbeta.inference.ascent import TRUST, SiteFitter, ascend
+from tfp_augbeta.inference.ascent import TRUST, Peak, SiteFitter, ascend
 from tfp_augbeta.inference.ml import adaptive
+from tfp_augbeta.inference.ml.adaptive import Maximum
 from tfp_augbeta.inference.problem import Problem
 from tfp_augbeta.inference.progress import Report
 from tfp_augbeta.inference.settings import Settings
-from tfp_augbeta.inference.summit import FLAT, Summit, climb, covariance_root, information
+from tfp_augbeta.inference.summit import FLAT, climb, covariance_root, information
 from tfp_augbeta.inference.surrogate import Surrogate
 from tfp_augbeta.inference.target import Geometry
 from tfp_augbeta.posterior.record import Posterior
@@ -19,7 +20,8 @@ from tfp_augbeta.posterior.wald import unbounded_slope
 from tfp_augbeta.spec.labelled import label_ranges
 
 _MOST_DISTANCE = 0.1
-_MOST_ERROR = 0.5
+_MOST_ERROR = 0.5  # In the log-likelihood: it would move AIC by 1.
+_MOST_SHIFT = 0.4  # In standard errors.
 
 
 def maximum_likelihood(problem: Problem, settings: Settings, report: Report) -> Posterior:
@@ -29,23 +31,35 @@ def maximum_likelihood(problem: Problem, settings: Settings, report: Report) -> 
     report("Maximising the likelihood", 0, None)
     peak, units = ascend(fitter, problem.start()), problem.unit_steps()
     to_units, factors = np.linalg.inv(units), len(problem.noise_shapes)
-    if factors > 1 or (factors and settings.nodes == 1):
-        from tfp_augbeta.inference.ml.laplace import Laplace
-
-        likelihood = Laplace(problem, _centres(fitter, peak.theta))
-        summit = climb(likelihood, peak, to_units)
-        matrix = information(likelihood, summit, to_units)
-        details: dict[str, Any] = {"integration": "Laplace", "nodes": 1, "integration_error": None}
+    if not factors or (settings.nodes or 1) > 1:
+        found = adaptive.on_given_nodes(fitter, peak, settings.nodes or 1, to_units)
+    elif settings.nodes == 1:
+        found = _by_laplace(fitter, peak, to_units)
     else:
-        summit, matrix, details = adaptive.maximise(fitter, peak, settings.nodes, to_units, report)
-    if not np.isfinite(summit.height):
+        found = adaptive.until_settled(fitter, peak, to_units, report)
+    if not np.isfinite(found.summit.height):
         raise FitError(
             "The likelihood is not finite near its maximum. Leave nodes out, simplify the model, "
             "or use method='nuts'."
         )
     for _ in range(3):
+        fitter.refit(found.summit.theta, TRUST)
+    return _reported(fitter, found, settings)
+
+
+def _by_laplace(fitter: SiteFitter, peak: Peak, to_units: np.ndarray) -> Maximum:
+    """Maximise the Laplace approximation, and compare it with quadrature at its estimate."""
+    from tfp_augbeta.inference.ml.laplace import Laplace
+
+    likelihood = Laplace(fitter.bound.problem, _centres(fitter, peak.theta))
+    summit = climb(likelihood, peak, to_units)
+    matrix = information(likelihood, summit, to_units)
+    for _ in range(3):
         fitter.refit(summit.theta, TRUST)
-    return _reported(fitter, summit, matrix, details, settings)
+    height, gradient = adaptive.reference_rule(fitter, summit.theta)(summit.theta)
+    error = abs(height - summit.height)
+    details = {"integration": "Laplace", "nodes": 1, "integration_error": error}
+    return Maximum(summit, matrix, details, gradient)
 
 
 def _centres(fitter: SiteFitter, theta: np.ndarray) -> list[np.ndarray]:
@@ -56,13 +70,8 @@ def _centres(fitter: SiteFitter, theta: np.ndarray) -> list[np.ndarray]:
     return [*outer, inner.mean(axis=0)]
 
 
-def _reported(
-    fitter: SiteFitter,
-    summit: Summit,
-    matrix: np.ndarray,
-    details: dict[str, Any],
-    settings: Settings,
-) -> Posterior:
+def _reported(fitter: SiteFitter, found: Maximum, settings: Settings) -> Posterior:
+    summit, matrix, details, slope_error = found
     problem, theta = fitter.bound.problem, summit.theta
     units = problem.unit_steps()
     # Directions with no curvature, as at a zero variance, are held; the rest are given those.
@@ -95,9 +104,17 @@ def _reported(
         "parameters": len(theta),
         "rows": len(problem.dataset),
         "distance": summit.distance,
+        "integration_shift": _shift(root * ~flat, slope_error),
         "standard_errors": errors | dict.fromkeys(undetermined),
     }
     return Posterior("ml", values, effects, step, {}, details, _problems(details, point), point)
+
+
+def _shift(root: np.ndarray, slope_error: np.ndarray) -> float:
+    """The most that this error in the gradient moves an estimate, in standard errors."""
+    errors = np.linalg.norm(root, axis=1)
+    moves = np.abs(root @ (root.T @ slope_error)) / np.where(errors > 0, errors, 1)
+    return float(np.nan_to_num(moves, nan=np.inf).max())
 
 
 def _errors(problem: Problem, theta: np.ndarray, root: np.ndarray) -> dict[str, float]:
@@ -123,10 +140,22 @@ def _problems(details: dict[str, Any], point: dict[str, float]) -> tuple[str, ..
             f"The search stopped about {details['distance']:.2g} standard errors from the maximum. "
             "Leave nodes out, simplify the model, or use method='nuts'."
         )
-    if not (details["integration_error"] or 0) < _MOST_ERROR:
+    how = details["integration"]
+    remedy = "Use method='nuts'." if how == "lattice" else "Leave nodes out."
+    rule = (
+        "Under the Laplace approximation"
+        if how == "Laplace"
+        else f"With {details['nodes']:,} nodes"
+    )
+    if not details["integration_shift"] < _MOST_SHIFT:
         found.append(
-            f"With {details['nodes']:,} nodes the log-likelihood is uncertain by about "
-            f"{details['integration_error']:.2g}. "
-            + ("Leave nodes out." if details["integration"] != "lattice" else "Use method='nuts'.")
+            f"{rule} the estimates are uncertain by about {details['integration_shift']:.2g} "
+            f"standard errors, as a finer rule shows. {remedy}"
+        )
+    elif how != "Laplace" and not details["integration_error"] < _MOST_ERROR:
+        # Laplace's own error grows with the data even where it moves no estimate.
+        found.append(
+            f"{rule} the log-likelihood is uncertain by about "
+            f"{details['integration_error']:.2g}. {remedy}"
         )
     return tuple(found)
