@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import tfp_augbeta as ab
+from experiments.null_screens import null_counts
 from tfp_augbeta.cli.screen import screen as command
 from tfp_augbeta.inference import programs, run
 from tfp_augbeta.workflows.discovery import false_discovery_rates, wrong_sign
@@ -54,19 +55,19 @@ def unfitted(monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_brisk_fit_that_is_in_doubt_is_made_again_in_full(monkeypatch):
-    attempts, attempt = [], run._attempt
+def test_sparse_counts_with_no_effect_make_no_discovery():
+    data = null_counts("plain", shape=0.01, outcomes=30, seed=0)
+    table = screened(data.columns[:30], "{outcome} ~ trt", data, {"family": "nb2", "one": None})
+    shapes = table[table["ok"] & (table["label"] == "shape")]
+    assert not (table.loc[table["label"] == "b_mean[trt]", "fdr"] < 0.05).any()
+    assert len(shapes) > 15
+    assert ((shapes["lower"] < 0.01) & (shapes["upper"] > 0.01)).mean() > 0.8
 
-    def recorded(problem, *arguments):
-        attempts.append(problem.brisk)
-        return attempt(problem, *arguments)
 
-    monkeypatch.setattr(run, "_attempt", recorded)
-    brisk = screened(["full"])
-    monkeypatch.setattr(run, "is_nearly_exact", lambda _: False)
-    thorough = screened(["full"])
-    assert attempts == [True, True, False]
-    assert ((brisk.estimate - thorough.estimate) / thorough.sd).abs().max() < 0.1
+def test_a_fit_that_is_not_ok_is_no_discovery_but_counts_as_tried(unfitted):
+    both = screened(["full", "one arm"]).query("label == 'b_mean[trt]'").set_index("outcome")
+    assert both["ok"].tolist() == [True, False] and np.isnan(both.loc["one arm", "fdr"])
+    assert both.loc["full", "fdr"] == pytest.approx(min(4 * (1 - both.loc["full", "p_sign"]), 1))
 
 
 @pytest.mark.slow
@@ -224,3 +225,13 @@ def test_a_tail_goes_on_past_the_last_draw():
     means = np.array([0.3, -1.5, 2.5, -4.5])
     draws = stats.norm.ppf((np.arange(4000) + 0.5) / 4000)[:, None] + means
     np.testing.assert_allclose(wrong_sign(draws), stats.norm.cdf(-np.abs(means)), rtol=0.03)
+
+
+@pytest.mark.parametrize("df", [6, 12, 30])
+def test_a_heavy_tail_is_not_taken_for_a_normal_one(df):
+    law, places = stats.t(df), (np.arange(4000) + 0.5) / 4000
+    mean = law.isf(1e-4)
+    assert 0.5e-4 < wrong_sign(law.ppf(places)[:, None] + mean).item() < 2e-4
+    # ADVI's draws have the right interval but normal tails, and the degrees are known.
+    normal = stats.norm.ppf(places) * law.ppf(0.975) / 1.959964
+    assert wrong_sign(normal[:, None] + mean, df).item() == pytest.approx(1e-4, rel=0.03)

@@ -18,7 +18,7 @@ from tfp_augbeta.spec.dataset import covariates
 from tfp_augbeta.spec.formula import parse
 from tfp_augbeta.spec.labelled import constants, label_ranges
 from tfp_augbeta.spec.recipe import PLACEHOLDER, STAND_IN, Recipe, outcomes_in
-from tfp_augbeta.workflows.discovery import wrong_sign
+from tfp_augbeta.workflows.discovery import tail_df, wrong_sign
 
 FIELDS = ["label", *COLUMNS, "tail", "note"]
 _NAMING = ("variable", "at", "by", "baseline", "slope", "subject")
@@ -90,7 +90,8 @@ def _renamed(keywords: dict[str, Any], rename: Callable[[str], str]) -> dict[str
 def parameter_rows(fit: Fit, level: float) -> list[list[Any]]:
     """The `FIELDS` of each label. One that cannot be negative, or is held fixed, has no tail."""
     table, specification = fit.summary(level)[COLUMNS], fit.specification
-    tails = wrong_sign(np.column_stack([fit.posterior.values[at].ravel() for at in table.index]))
+    draws = np.column_stack([fit.posterior.values[at].ravel() for at in table.index])
+    tails = wrong_sign(draws, tail_df(fit.posterior.details))
     ranges, fixed = label_ranges(specification), constants(specification)
     return [
         [label, *values, tail if ranges[label][0] < 0 and label not in fixed else np.nan, ""]
@@ -109,7 +110,8 @@ def contrast_rows(fit: Fit, keywords: dict[str, Any], level: float) -> list[list
         draws = np.log(draws.clip(1e-300, 1e300)) if (draws >= 0).all() else draws - 1
     cells = table.drop(columns=[*COLUMNS, "p_sign", "note"]).to_dict("records")
     labels = [_label(cell, keywords) for cell in cells]
-    parts = table[COLUMNS].to_numpy().tolist(), wrong_sign(draws).tolist(), table["note"]
+    tails = wrong_sign(draws, tail_df(fit.posterior.details))
+    parts = table[COLUMNS].to_numpy().tolist(), tails.tolist(), table["note"]
     return [
         [at, *values, tail, note] for at, values, tail, note in zip(labels, *parts, strict=True)
     ]

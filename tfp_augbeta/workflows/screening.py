@@ -182,6 +182,9 @@ def _gathered(names: list[str], results: list[list[list[Any]]]) -> pd.DataFrame:
     rows = [[name, *row] for name, found in zip(names, results, strict=True) for row in found]
     table = pd.DataFrame(rows, columns=["outcome", *FIELDS, "ok"])
     table["p_sign"], table["fdr"] = 1 - table["tail"], np.nan
-    for _, tails in table.groupby("label")["tail"]:
-        table.loc[tails.index, "fdr"] = false_discovery_rates(2 * tails)
+    # A fit that is not ok is no discovery, but it still counts among the outcomes tried.
+    p_values = (2 * table["tail"]).where(table["ok"], 1.0)
+    for _, own in p_values.groupby(table["label"]):
+        table.loc[own.index, "fdr"] = false_discovery_rates(own)
+    table["fdr"] = table["fdr"].where(table["ok"] & table["tail"].notna())
     return table[["outcome", "label", *COLUMNS, "p_sign", "fdr", "ok", "note"]]
