@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import fields
+from inspect import isfunction, signature
 
 import pytest
 from typer.main import get_command
@@ -30,6 +31,15 @@ def test_the_reference_is_complete():
     }
     public = {owner + name for owner in owners for name in owners[owner] if name[0] != "_"}
     assert sorted(LISTED) == sorted(public - INTERNAL - ECHOES)
+
+
+def test_every_public_call_has_a_signature():
+    """Reading one evaluates its annotations, which must not name a type that is never imported."""
+    owners = ab, ab.plots, ab.Model, ab.Fit, Criteria, Study
+    found = [getattr(owner, name) for owner in owners for name in dir(owner) if name[0] != "_"]
+    calls = [call for call in found if isfunction(call) or call in owners[2:]]
+    assert len(calls) > 40
+    assert all(signature(call).parameters for call in calls)
 
 
 def anchors(path):

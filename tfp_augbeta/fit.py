@@ -1,5 +1,7 @@
 """A fitted model."""
 
+from __future__ import annotations  # `inspect.signature` could not look up Model from here.
+
 import os
 from copy import deepcopy, replace
 from functools import cached_property

@@ -1,6 +1,5 @@
 """A plot that is given the wrong kind of thing says what it needs."""
 
-from annotationlib import Format
 from inspect import signature
 
 import pytest
@@ -16,7 +15,7 @@ MODEL = ab.Model("y ~ trt * age + (1 | id)", DATA, "poisson")
 @pytest.mark.parametrize("name", sorted(set(ab.plots.__all__) - {"densities"}))
 def test_a_table_or_an_unfitted_model_is_refused(name):
     plot = getattr(ab.plots, name)
-    parameters = signature(plot, annotation_format=Format.STRING).parameters
+    parameters = signature(plot).parameters
     required = [p for p in parameters.values() if p.default is p.empty]
     first, *rest = (p.name for p in required if p.kind is not p.VAR_KEYWORD)
     for wrong in [DATA] if first == "source" else [DATA, MODEL]:

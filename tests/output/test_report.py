@@ -67,7 +67,7 @@ def test_the_page_has_every_part(pages):
     text, fit = words(pages[False]), private_fit()
     assert f"log(mean) = β0 + β1 {SCRIPT} + β2 week + β3 {SCRIPT}:week + u1, id" in text
     assert "rows 144 138 6 levels of id 24 23 1" in text
-    assert "half_normal(2.5)" in text
+    assert "half_student_t(3, 2.5)" in text
     assert f"β₂ {fit.summary().estimate['b_mean[week]']:.4f}" in text
     assert f"{-fit.contrast(SCRIPT, at={'week': 5}).estimate[0]:.3f}" in text
     assert f"{-fit.criteria().lpml:,.1f}" in text
@@ -250,3 +250,12 @@ def test_a_browser_shows_every_picture_within_a_phones_width(pages, tmp_path):
     command += [f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "probe.html").as_uri()]
     shown = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     assert f"A model of y|0|true|{page.read_text('utf-8').count('<img')} pictures" in shown
+
+
+def test_notes_that_name_no_values_are_shown_without_the_rows(tmp_path):
+    data = visits(40).assign(sex=lambda frame: frame.id // 2 % 2)
+    fit = chosen_fit(ab.Model("y ~ trt + sex + time + (1 | id)", data, "poisson"))
+    request = {"variable": "trt", "by": "sex", "at": {"time": 50}}
+    fit.report(tmp_path / "a.html", contrasts=[request])
+    page = (tmp_path / "a.html").read_text()
+    assert "Imposed by the model" in page and "have time from" not in page

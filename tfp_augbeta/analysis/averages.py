@@ -99,6 +99,8 @@ def _labels(frame: pd.DataFrame, by: list[str]) -> pd.DataFrame:
 
 def _subjects(fit: Fitted, rows: pd.DataFrame, subject: str | None) -> np.ndarray:
     factors, own = fit.specification.factors, -1 - np.arange(len(rows))
+    if subject not in rows and (factor := {f.name: f for f in factors}.get(subject or "")):
+        return level_codes(factor, rows)
     if subject is not None:
         codes = pd.factorize(columns.select(rows, [subject])[subject])[0]
         return np.where(codes < 0, own, codes)

@@ -1,5 +1,7 @@
 """New data from a model."""
 
+from __future__ import annotations  # `inspect.signature` could not look up Model from here.
+
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -39,6 +41,4 @@ def simulate(model: Model, parameters: Any = None, *, seed: int | None = None) -
     if hazard and last is not None:
         column[visits > last[model.dataset.groupings[hazard.factor].codes]] = np.nan
     whole = response.bounds is None and not np.isnan(column).any()
-    simulated = model.data.copy()
-    simulated[response.name] = column.astype("int64") if whole else column
-    return simulated
+    return response.written(model.data, column.astype("int64") if whole else column)

@@ -4,13 +4,14 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from inspect import signature
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jinja2 import Environment, PackageLoader
 
 from tfp_augbeta import __version__
 from tfp_augbeta.analysis.settings import listed
 from tfp_augbeta.errors import InputError, choices
+from tfp_augbeta.fit import Fit
 from tfp_augbeta.inference.settings import check_seed
 from tfp_augbeta.output.equations import equations
 from tfp_augbeta.output.plots.estimates import usual_times
@@ -19,9 +20,6 @@ from tfp_augbeta.output.question import arm_and_time
 from tfp_augbeta.output.sections import Section, Sections
 from tfp_augbeta.posterior.summary import check_level
 from tfp_augbeta.storage.files import check_writable, replacing
-
-if TYPE_CHECKING:
-    from tfp_augbeta.fit import Fit
 
 
 def write_report(

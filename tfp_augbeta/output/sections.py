@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tfp_augbeta.analysis.criteria import INFLUENTIAL
 from tfp_augbeta.analysis.extrapolation import EXTRAPOLATED
+from tfp_augbeta.analysis.interactions import IMPOSED
 from tfp_augbeta.analysis.settings import listed
 from tfp_augbeta.analysis.targets import MEDIAN
 from tfp_augbeta.errors import InputError, counted, some
+from tfp_augbeta.fit import Fit
 from tfp_augbeta.output import plots
 from tfp_augbeta.output.pieces import Table, picture, table
 from tfp_augbeta.output.plots.curves import smooth_terms
@@ -20,9 +22,7 @@ from tfp_augbeta.output.privacy import Privacy
 from tfp_augbeta.spec.columns import select
 from tfp_augbeta.spec.labelled import constants
 
-if TYPE_CHECKING:
-    from tfp_augbeta.fit import Fit
-
+_GENERAL_NOTES = rf"(?:{IMPOSED}|\S+ moves with ).*?\.(?= |$)"  # These name columns, not values.
 type Section = dict[str, Any]
 _MOST_LISTED = 20
 _ONE_VALUE = "one value for all rows"
@@ -130,7 +130,7 @@ class Sections:
             "problems": list(map(self.privacy.scrubbed, fit.diagnostics.problems)),
             "figures": Table(["figure", "value"], [False, True], figures),
         }
-        if "r_hat" in details and self._labels:
+        if fit.method == "nuts" and self._labels:
             worst = fit.summary()["r_hat"][self._labels].fillna(0).idxmax()
             found["trace"] = picture(plots.trace, fit, worst)
             found["ranks"] = picture(plots.ranks, fit, worst)
@@ -147,14 +147,16 @@ class Sections:
         notes = notes.str.replace(MEDIAN, "").str.strip()
         if (beyond := notes.str.contains(EXTRAPOLATED)).any():
             frame["extrapolated"] = beyond
+        if not self.rows:
+            # A note of extrapolation gives the range of a covariate, whose ends are single rows.
+            notes = notes.str.findall(_GENERAL_NOTES).str.join(" ")
         keys = frame.columns.get_loc("estimate")
         frame.insert(keys, "reference", frame.pop("reference"))
         found: Section = {
             "request": request,
             "median": median and MEDIAN,
             "table": table(frame, keys + 1),
-            # A note gives the range of a covariate, whose ends are single rows.
-            "notes": list(notes[notes != ""].unique()) if self.rows else [],
+            "notes": list(notes[notes != ""].unique()),
         }
         at = dict(request.get("at") or {})
         varied = [name for name, values in at.items() if len(listed(values)) > 1]

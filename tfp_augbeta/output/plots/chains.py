@@ -1,16 +1,12 @@
 """Whether the method converged: traces and ranks of the chains, and the ELBO."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from tfp_augbeta.errors import InputError
+from tfp_augbeta.fit import Fit
 from tfp_augbeta.output.plots import style
-
-if TYPE_CHECKING:
-    from tfp_augbeta.fit import Fit
 
 _RANK_BINS = 20
 _MOST_IN_LEGEND = 8

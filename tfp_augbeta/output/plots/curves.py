@@ -1,13 +1,9 @@
 """The curves of a fit's smooths."""
 
-from typing import TYPE_CHECKING
-
 from matplotlib.axes import Axes
 
+from tfp_augbeta.fit import Fit
 from tfp_augbeta.output.plots import style
-
-if TYPE_CHECKING:
-    from tfp_augbeta.fit import Fit
 
 
 def smooth_terms(fit: Fit) -> list[tuple[str, str]]:

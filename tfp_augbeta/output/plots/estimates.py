@@ -1,7 +1,7 @@
 """What a fit estimates: coefficients, the arms over time, and the correlation over time."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,12 +18,10 @@ from tfp_augbeta.analysis.settings import (
 )
 from tfp_augbeta.analysis.targets import Target
 from tfp_augbeta.errors import InputError
+from tfp_augbeta.fit import Fit
 from tfp_augbeta.output.plots import style
 from tfp_augbeta.spec.columns import as_frame
 from tfp_augbeta.spec.design import INTERCEPT
-
-if TYPE_CHECKING:
-    from tfp_augbeta.fit import Fit
 
 _MOST_VISITS = 10
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import product
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,7 +9,9 @@ from matplotlib.ticker import MaxNLocator
 
 from tfp_augbeta.analysis.checks import bin_edges, frequencies, replicated_frequencies
 from tfp_augbeta.errors import InputError
+from tfp_augbeta.fit import Fit
 from tfp_augbeta.inference.settings import whole_number
+from tfp_augbeta.model import Model
 from tfp_augbeta.output.plots.style import (
     BLUE,
     GREY,
@@ -25,10 +26,6 @@ from tfp_augbeta.output.plots.style import (
 )
 from tfp_augbeta.posterior.summary import check_level
 from tfp_augbeta.spec.response import MASSES
-
-if TYPE_CHECKING:
-    from tfp_augbeta.fit import Fit
-    from tfp_augbeta.model import Model
 
 _MASS_WIDTH = 0.03
 

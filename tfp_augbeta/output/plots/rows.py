@@ -1,7 +1,7 @@
 """Checks of single rows and subjects: their residuals and their influence."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,11 +9,9 @@ from matplotlib.axes import Axes
 from scipy.special import betaincinv, ndtri
 
 from tfp_augbeta.analysis.criteria import INFLUENTIAL
+from tfp_augbeta.fit import Fit
 from tfp_augbeta.output.plots import style
 from tfp_augbeta.posterior.summary import check_level
-
-if TYPE_CHECKING:
-    from tfp_augbeta.fit import Fit
 
 _MOST_GROUPS = 20  # As many ids as one axis can hold.
 _HIDDEN = 5  # Without `rows`, so many residuals at each end are left out.

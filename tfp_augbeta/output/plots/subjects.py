@@ -1,6 +1,6 @@
 """Individual subjects: their responses over time, and their effects."""
 
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -9,13 +9,11 @@ from matplotlib.collections import LineCollection
 
 from tfp_augbeta.analysis.effects import possible_subjects
 from tfp_augbeta.errors import InputError
+from tfp_augbeta.fit import Fit
 from tfp_augbeta.inference.settings import check_seed, whole_number
+from tfp_augbeta.model import Model
 from tfp_augbeta.output.plots import style
 from tfp_augbeta.output.plots.response import responses
-
-if TYPE_CHECKING:
-    from tfp_augbeta.fit import Fit
-    from tfp_augbeta.model import Model
 
 _MOST_NAMED = 30
 
