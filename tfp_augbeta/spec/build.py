@@ -12,7 +12,7 @@ from tfp_augbeta.errors import InputError, choices
 from tfp_augbeta.families.links import LINKS
 from tfp_augbeta.families.record import Family, Parameter
 from tfp_augbeta.spec.factors import gather_factors, with_laws
-from tfp_augbeta.spec.first_data import DesignsOnData, typed_formula, typed_response
+from tfp_augbeta.spec.first_data import typed_formula, typed_response
 from tfp_augbeta.spec.formula import Formula, as_code, parse
 from tfp_augbeta.spec.hazard import build_hazard, hazard_formula
 from tfp_augbeta.spec.notes import column_notes, offset_notes
@@ -102,7 +102,7 @@ def build(
         parameters = list(family.parameters)
     parameters = _linked(parameters, recipe.links, response)
 
-    designs = designs_for(formulas) if designs_for else DesignsOnData(rows, data)
+    designs = designs_for(formulas) if designs_for else Designs(rows, data)
     predictors = []
     for parameter in parameters:
         start = _start(parameter, response, y)

@@ -5,31 +5,10 @@ from copy import replace
 import pandas as pd
 
 from tfp_augbeta.spec.column_types import column_types
-from tfp_augbeta.spec.design import Design, freeze
 from tfp_augbeta.spec.expressions import check_unlearned
-from tfp_augbeta.spec.formula import Formula, SmoothTerm, unquoted, variables
-from tfp_augbeta.spec.predictors import (
-    Designs,
-)
-from tfp_augbeta.spec.response import (
-    Response,
-)
+from tfp_augbeta.spec.formula import Formula, unquoted, variables
+from tfp_augbeta.spec.response import Response
 from tfp_augbeta.spec.selection import Selection
-from tfp_augbeta.spec.smooths import with_smooths
-
-
-class DesignsOnData(Designs):
-    """These designs learn their centres and knots as in R, before incomplete rows are dropped."""
-
-    def __init__(self, rows: pd.DataFrame, data: pd.DataFrame):
-        super().__init__(rows)
-        self._data = data
-
-    def freeze(self, terms: str, owner: str, smooths: tuple[SmoothTerm, ...] = ()) -> Design:
-        if (key := (terms, smooths)) not in self._frozen:
-            design = freeze(terms, self.rows, owner, self._data)
-            self._frozen[key] = with_smooths(design, smooths, self.rows) if smooths else design
-        return self._frozen[key]
 
 
 def typed_formula(formula: Formula, rows: pd.DataFrame) -> Formula:

@@ -24,16 +24,19 @@ from tfp_augbeta.spec.smooths import with_smooths
 
 
 class Designs:
-    """Freezes terms on some rows, once each. A screen's outcomes share one."""
+    """Freezes terms on some rows, once each. A screen's outcomes share one.
 
-    def __init__(self, rows: pd.DataFrame):
-        self.rows = rows
+    Centres and knots are learned from `data` if it is given: as in R, before rows are dropped.
+    """
+
+    def __init__(self, rows: pd.DataFrame, data: pd.DataFrame | None = None):
+        self.rows, self._data = rows, data
         self._frozen: dict[tuple[str, tuple[SmoothTerm, ...]], Design] = {}
         self._means: dict[Design, np.ndarray] = {}
 
     def freeze(self, terms: str, owner: str, smooths: tuple[SmoothTerm, ...] = ()) -> Design:
         if (key := (terms, smooths)) not in self._frozen:
-            design = freeze(terms, self.rows, owner)
+            design = freeze(terms, self.rows, owner, self._data)
             self._frozen[key] = with_smooths(design, smooths, self.rows) if smooths else design
         return self._frozen[key]
 
