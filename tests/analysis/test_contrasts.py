@@ -278,6 +278,22 @@ def test_no_part_of_a_curve_has_a_ratio(terms, kept):
     assert list(fit.ratios().index) == [f"b_mean[{name}]" for name in kept]
 
 
+@pytest.mark.parametrize(
+    ("terms", "kept"),
+    [
+        ("smoker", []),
+        ("arm + smoker + age", ["smoker", "age"]),
+        ("arm:smoker + time", ["time"]),
+        ("C(trt) + C(trt):time", ["C(trt)[0]:time", "C(trt)[1]:time"]),
+        ("trt + I(1 - trt) + I(1e9 * x)", ["I(1000000000.0 * x)"]),
+        ("age + time", ["age", "time"]),
+    ],
+)
+def test_columns_in_place_of_an_intercept_have_no_ratio(terms, kept):
+    fit = counts(f"y ~ 0 + {terms}", visits().assign(smoker=lambda d: d.id > 9))
+    assert set(fit.ratios().index) == {f"b_mean[{name}]" for name in kept}
+
+
 def test_group_effects_carry_their_ids():
     frame = visits().assign(site=lambda f: "site " + f.site.astype(str)).iloc[::-1]
     fit = counts("y ~ (1 | site) + (1 + time | site:id)", frame)

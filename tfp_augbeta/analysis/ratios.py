@@ -21,9 +21,9 @@ def ratios(fit: Fitted, level: float = 0.95) -> pd.DataFrame:
     """The exponentials of coefficients and of their intervals, as Wang and Luo report them.
 
     They compare two rows with the same group effects and the same other columns of the design;
-    `contrast` compares populations. Intercepts are left out, and so is a link that has no such
-    ratio. So are the parts of a smooth or of a basis such as `bs(age)`, since no two rows differ in
-    just one of them.
+    `contrast` compares populations. Intercepts are left out, with any columns that take their
+    place as those of `0 + arm` do, and so is a link that has no such ratio. So are the parts of a
+    smooth or of a basis such as `bs(age)`, since no two rows differ in just one of them.
 
     Returns
     -------
@@ -56,9 +56,10 @@ def ratios(fit: Fitted, level: float = 0.95) -> pd.DataFrame:
 
 
 def _with_ratios(design: Design) -> list[int]:
-    """The places of the columns that are not the intercept, or part of a basis or a smooth."""
+    """The places of the columns that are not an intercept, or part of a basis or a smooth."""
     bases = [f for f in factors_of(read_terms(design.terms), "python") if f not in design.levels]
-    patterns = [INTERCEPT] + [rf"(.*:)?{re.escape(basis)}\[.*" for basis in bases]
+    patterns = [INTERCEPT, *map(re.escape, design.baselines)]
+    patterns += [rf"(.*:)?{re.escape(basis)}\[.*" for basis in bases]
     for spline in design.splines:
         x = re.escape(spline.variable)
         by = re.escape(spline.by or "") + r"(\[((?!\]:).)*\])?"  # A factor's column adds its level.

@@ -3,6 +3,7 @@
 import copy
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from tfp_augbeta.spec.term_checks import check_code, check_column, check_size
 from tfp_augbeta.spec.terms import factors_of, read_terms
 
 INTERCEPT = "Intercept"
+_ROUNDING = 1e-7  # Among numbers of about 1, anything smaller is an error of arithmetic.
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,8 @@ class Design:
     types
         Those that the columns had in the first data. Other rows are given them before any code
         is evaluated.
+    baselines
+        The columns that add up to a constant in place of an intercept, as those of `0 + arm` do.
     """
 
     terms: str
@@ -50,6 +54,7 @@ class Design:
     state: dict[str, Any]
     splines: tuple[Spline, ...] = ()
     types: ColumnTypes = field(default_factory=dict)
+    baselines: tuple[str, ...] = ()
 
     @property
     def fixed(self) -> int:
@@ -134,7 +139,18 @@ def freeze(terms: str, rows: pd.DataFrame, owner: str, data: pd.DataFrame | None
             f"{some(aliased)}. Remove a term, or merge levels so that no cell is empty."
         )
     learned = {call: found for call, found in state.items() if found}
-    return Design(terms, columns, triangle, levels, learned, types=types)
+    baselines = _baselines(matrix, columns)
+    return Design(terms, columns, triangle, levels, learned, types=types, baselines=baselines)
+
+
+def _baselines(matrix: np.ndarray, columns: tuple[str, ...]) -> tuple[str, ...]:
+    if INTERCEPT in columns or not columns:
+        return ()
+    scaled = matrix / np.abs(matrix).max(axis=0)
+    weights = np.linalg.lstsq(scaled, np.ones(len(matrix)))[0]
+    if np.abs(scaled @ weights - 1).max() > _ROUNDING:
+        return ()
+    return tuple(compress(columns, np.abs(weights) > _ROUNDING))
 
 
 def triangular_factor(matrix: np.ndarray) -> np.ndarray:
