@@ -67,7 +67,7 @@ def read_dataset(specification: Specification, selection: Selection) -> Dataset:
                 )
     groupings = tuple(_grouping(factor, selection) for factor in specification.factors)
     hazard = specification.hazard
-    if hazard and hazard.predictor.formula:
+    if hazard and hazard.predictor.formula and hazard.predictor.formula.types:
         selection = replace(selection, rows=conform(rows, hazard.predictor.formula.types))
     stays = read_stays(hazard, specification.factors[hazard.factor], selection) if hazard else None
     dataset = _evaluated(specification, rows, groupings)
@@ -133,7 +133,7 @@ def _grouping(factor: Factor, selection: Selection) -> Grouping:
     for name in keys.select_dtypes("datetime"):
         if selection.data[name].dtype == object:  # Saved fits hold such ids in UTC.
             keys[name] = keys[name].dt.tz_localize("UTC")
-    codes = columns.numbered(keys)
+    codes = selection.levels(factor.columns)
     first = keys.iloc[np.unique(codes, return_index=True)[1]]
     levels = pd.MultiIndex.from_frame(first) if len(factor.columns) > 1 else first.iloc[:, 0]
     if len(levels) < 2:

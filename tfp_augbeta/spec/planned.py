@@ -21,6 +21,13 @@ def could_leave(
     dropout: Dropout, factor: Factor, selection: Selection, needed: Collection[str] = ()
 ) -> tuple[Attendance, np.ndarray, pd.DataFrame]:
     """The attendance, the planned cells, and a row for each, with the `needed` columns known."""
+    key = dropout, factor.columns
+    return selection.once(key, lambda: _could_leave(dropout, factor, selection, needed))
+
+
+def _could_leave(
+    dropout: Dropout, factor: Factor, selection: Selection, needed: Collection[str]
+) -> tuple[Attendance, np.ndarray, pd.DataFrame]:
     seen, visits = _attended(dropout, factor, selection), np.arange(len(dropout.visits) - 1)
     planned = (seen.first[:, None] <= visits) & (visits < seen.end[:, None])
     if not planned.any():

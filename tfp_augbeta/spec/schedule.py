@@ -129,7 +129,8 @@ def nearest_visit(dropout: Dropout, times: pd.Series) -> np.ndarray:
 
 def times_in(data: pd.DataFrame, name: str) -> pd.Series:
     column = columns.select(data, [name])[name]
-    values = pd.to_numeric(column.astype(object), "coerce").astype(float)
+    readable = column if column.dtype.kind in "iuf" else column.astype(object)
+    values = pd.to_numeric(readable, "coerce").astype(float)
     if (wrong := (values.isna() & column.notna()).to_numpy()).any():
         raise InputError(
             f"'{name}' is not a number in {columns.rows_phrase(column, wrong)}. "

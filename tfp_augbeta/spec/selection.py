@@ -1,7 +1,8 @@
 """The rows and columns of a frame that a model uses."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -18,23 +19,34 @@ from tfp_augbeta.spec.schedule import Dropout
 class Selection:
     """`rows` has the columns that a model reads, on the rows of `data` where none is missing.
 
-    `present` marks the rows of the data that have a response, or all if none has.
+    `chosen` has those columns on every row. `present` marks the rows of the data that have a
+    response, or all if none has.
     """
 
     data: pd.DataFrame
+    chosen: pd.DataFrame
     rows: pd.DataFrame
     used: np.ndarray
     present: np.ndarray
     missing: dict[str, int]
     has_response: bool
+    _found: dict[Hashable, Any] = field(default_factory=dict, init=False)
+
+    def once[T](self, key: Hashable, find: Callable[[], T]) -> T:
+        """What `find` gives. A model asks the same of its rows as it is built and evaluated."""
+        if key not in self._found:
+            self._found[key] = find()
+        return cast(T, self._found[key])
 
     def levels(self, names: Sequence[str]) -> np.ndarray:
         """Each used row's place among the sorted combinations of these columns."""
-        return columns.numbered(self.rows[list(names)])
+        return self.once(tuple(names), lambda: columns.numbered(self.rows[list(names)]))
 
     def levels_of_all(self, names: Sequence[str]) -> np.ndarray:
         """The same for every row of the data; -1 if no row of its level is used."""
-        groups = columns.numbered(columns.select(self.data, names), sort=False)
+        if self.used.all():
+            return self.levels(names)
+        groups = columns.numbered(self.chosen[list(names)], sort=False)
         places = np.full(groups.max() + 2, -1)
         places[groups[self.used]] = self.levels(names)
         return places[groups]
@@ -71,7 +83,7 @@ def select_rows(
     used, rows = columns.complete(chosen)
     present = chosen[sources * has_response].notna().all(axis=1).to_numpy()
     missing = {str(name): int(count) for name, count in chosen.isna().sum().items() if count}
-    return Selection(data, rows, used, present, missing, has_response)
+    return Selection(data, chosen, rows, used, present, missing, has_response)
 
 
 def select_for(specification: Specification, data: pd.DataFrame) -> Selection:
