@@ -24,7 +24,8 @@ def bends(found):
 
 @pytest.mark.parametrize("by", [None, "trt"])
 def test_the_prior_is_the_penalty_on_the_second_derivative(by):
-    ours, theirs = bends(model(f"s(x, by={by})" if by else "s(x)")), penalised(DATA, "x", by)
+    data = DATA.assign(x=DATA.x.clip(-1.2, 1.2))  # Many rows hold each end, so it is a knot.
+    ours, theirs = bends(model(f"s(x, by={by})" if by else "s(x)", data)), penalised(data, "x", by)
     assert_allclose(ours @ ours.T, theirs @ theirs.T, atol=1e-8)
 
 
@@ -33,6 +34,38 @@ def test_the_prior_is_the_penalty_on_the_second_derivative(by):
 def test_units_origin_and_order_change_nothing(unit, origin, seed):
     moved = DATA.assign(time=(DATA.time + origin) * unit).sample(frac=1, random_state=seed)
     assert_allclose(bends(model("s(time)", moved)), bends(model("s(time)"))[moved.index], atol=1e-7)
+
+
+def outer_knots(formula, data):
+    return (
+        model(formula, data).specification.predictors[0].design.splines[0].knots[[0, -1]].tolist()
+    )
+
+
+@pytest.mark.parametrize(
+    ("ages", "ends"),
+    [
+        (np.linspace(31.27, 84.61, 30), [30, 85]),
+        (np.r_[40, 42:70, 96], [35, 100]),
+        (np.r_[40, 40, 42:69, 97], [40, 100]),
+    ],
+)
+def test_an_end_that_one_subject_has_gives_way_to_a_round_number(ages, ends):
+    assert outer_knots("s(age) + (1 | id)", DATA.assign(age=ages[DATA.id])) == ends
+
+
+@pytest.mark.parametrize("terms", ["s(time)", "s(time) + (1 | id)"])
+def test_the_times_of_visits_stay_even_in_a_small_study(terms):
+    data = DATA.query("id < 5 and time < 4").assign(time=lambda d: (d.time + 1) / 7)
+    assert outer_knots(terms, data) == [1 / 7, 4 / 7]
+
+
+@pytest.mark.parametrize(
+    ("unit", "origin", "gap"), [(1e-3, 0, 1e-7), (12, 0, 0.02), (1.8, 32, 0.02)]
+)
+def test_rounded_ends_leave_the_prior_nearly_free_of_units(unit, origin, gap):
+    ours, theirs = (bends(model("s(x)", d)) for d in (DATA, DATA.assign(x=DATA.x * unit + origin)))
+    assert np.linalg.norm(ours @ ours.T - theirs @ theirs.T) < gap * np.linalg.norm(ours @ ours.T)
 
 
 def test_labels_and_priors():

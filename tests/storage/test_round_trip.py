@@ -86,7 +86,13 @@ def test_every_field_comes_back(again, keywords):
 
 @pytest.mark.parametrize("data", [True, False])
 def test_designs_stay_those_of_the_first_data(again, data):
-    first = ab.Model(data=trial(), **MODELS["bases"])
+    keywords = MODELS["bases"] | {
+        "formula": "score ~ arm * bs(time, df=4, lower_bound=0, upper_bound=7) + scale(age)"
+        " + (1 + center(time) | s | id)",
+        "precision": "~ poly(time, 2) + (1 | s | id)"
+        " + cr(age, df=3, constraints='center', lower_bound=20, upper_bound=90)",
+    }
+    first = ab.Model(data=trial(), **keywords)
     some = trial().iloc[:36]
     loaded = again(drawn_fit(first.with_data(some)), data)
     new = some.query("arm != 'high'")

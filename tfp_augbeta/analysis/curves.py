@@ -14,7 +14,7 @@ from tfp_augbeta.spec.splines import Spline
 
 
 def smooths(fit: Fitted, points: int = 100, level: float = 0.95) -> pd.DataFrame:
-    """Each smooth on the link scale, at evenly spaced values over its data.
+    """Each smooth on the link scale, at evenly spaced values between its outer knots.
 
     A smooth by a number is that number's coefficient. Any other is centred on its rows.
 

@@ -103,6 +103,7 @@ def build(
     parameters = _linked(parameters, recipe.links, response)
 
     designs = designs_for(formulas) if designs_for else Designs(rows, data)
+    groups = tuple(term.factor for formula in formulas.values() for term in formula.groups)
     predictors = []
     for parameter in parameters:
         start = _start(parameter, response, y)
@@ -112,7 +113,7 @@ def build(
         formula = formulas.get(parameter.name) or parse("~ 1", parameter.name)
         level = LINKS[parameter.link].apply(start) - total_offset(formula, rows).mean()
         predictors.append(
-            regression_predictor(parameter, level, formula, designs, choices_of_prior)
+            regression_predictor(parameter, level, formula, designs, choices_of_prior, groups)
         )
     factors = with_laws(
         gather_factors(formulas, designs, choices_of_prior),

@@ -1,5 +1,6 @@
 """Take the columns that a model uses from the caller's frame, in plain types."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -7,6 +8,14 @@ import pandas as pd
 
 from tfp_augbeta.data.arrow import from_arrow
 from tfp_augbeta.errors import InputError, choices, counted, some
+
+FEW_ROWS = 10  # Where the subjects are unknown, fewer rows than this could be one person's visits.
+_PERSON = re.compile(r"(p?id|u?subj(ect)?|pat(ient)?|person|participant)([\W_]?(id|no))?")
+
+
+def names_a_person(column: object) -> bool:
+    """Whether a column is called "id", "subject", "patient_id" or the like."""
+    return bool(_PERSON.fullmatch(str(column).lower()))
 
 
 def as_frame(data: object) -> pd.DataFrame:

@@ -87,6 +87,10 @@ class Evaluation:
             f"'{ast.unparse(node)}' is not understood. For a choice, write ifelse(x > 1, 1, 0)."
         )
 
+    def operands(self, node: ast.Call) -> list[Any]:
+        """The values of a call's `arguments`."""
+        return list(map(self._operand, arguments(node)))
+
     def _operand(self, node: ast.expr) -> Any:
         """Only the outermost `C` says how a factor is coded."""
         value = self.value(node)
@@ -145,7 +149,7 @@ class Evaluation:
             return self._attempt(node, self._function(node), list(map(self.value, parts)))
         if is_elementwise(name) and name != "np.select":
             return self._elementwise(node, self._function(node), parts)
-        values = list(map(self._operand, parts))
+        values = self.operands(node)
         state = {"_state": self._learned(node)} if name in vocabulary.LEARNING else {}
         found = self._attempt(node, self._function(node, **state), values)
         if state and is_factor(found) and not self.learning:
@@ -182,7 +186,7 @@ class Evaluation:
         source, names = self, self.code.columns(node)
         if self.rows_with and names:
             source = replace(self, rows=self.rows_with(names), learning=True)
-        values = list(map(source._operand, arguments(node)))
+        values = source.operands(node)
         if values and isinstance(values[0], pd.Series):
             usable = np.isfinite(values[0]) if values[0].dtype.kind == "f" else values[0].notna()
             values[0] = values[0][usable.to_numpy(bool)]

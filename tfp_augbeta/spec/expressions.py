@@ -1,5 +1,7 @@
 """Evaluate the code in a formula, such as `log(days)`, on some rows."""
 
+import ast
+import copy
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -64,6 +66,20 @@ def learn(
         if not code.varies(code.tree) and np.ndim(value):
             raise InputError("it is a list that reads no row's values. Make it a column.")
     return value
+
+
+def learning_calls(
+    expression: str, rows: pd.DataFrame, state: dict[str, Any]
+) -> list[tuple[ast.Call, dict[str, Any], list[Any]]]:
+    """Each call that has learned, with what it learned and its arguments' values on these rows."""
+    with evaluating(expression):
+        code = Code(expression, rows.columns)
+        evaluation = Evaluation(code, _widened(rows, expression), copy.deepcopy(state))
+        return [
+            (node, learned, evaluation.operands(node))
+            for node in ast.walk(code.tree)
+            if isinstance(node, ast.Call) and (learned := state.get(ast.unparse(node)))
+        ]
 
 
 def _widened(rows: pd.DataFrame, expression: str) -> pd.DataFrame:

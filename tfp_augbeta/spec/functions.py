@@ -145,6 +145,12 @@ def cut(
     return factor(bands, names, labels, ordered=ordered_result, _state={})
 
 
+def cut_range(breaks: np.ndarray) -> np.ndarray:
+    """The least and greatest values from which `cut` made these even breaks."""
+    margin = np.ptp(breaks) * _CUT_MARGIN / (1 + 2 * _CUT_MARGIN)
+    return np.array([breaks[0] + margin, breaks[-1] - margin])
+
+
 def _bands(breaks: np.ndarray, right: bool, closed: bool) -> list[str]:
     for digits in _CUT_DIGITS:
         ends = [f"{end:.{digits}g}".replace("inf", "Inf") for end in breaks]

@@ -125,7 +125,7 @@ def build_hazard(
         centring[span, span] = design.triangle
     return Hazard(
         dropout,
-        regression_predictor(_PARAMETER, level, formula, Designs(rows), priors),
+        regression_predictor(_PARAMETER, level, formula, Designs(rows), priors, (factor.columns,)),
         place,
         Node("loading", "loading", laws),
         labels,

@@ -20,7 +20,7 @@ from tfp_augbeta.spec.priors import (
     PriorChoices,
 )
 from tfp_augbeta.spec.records import Node, Predictor
-from tfp_augbeta.spec.smooths import with_smooths
+from tfp_augbeta.spec.smooths import Groups, with_smooths
 
 
 class Designs:
@@ -31,13 +31,17 @@ class Designs:
 
     def __init__(self, rows: pd.DataFrame, data: pd.DataFrame | None = None):
         self.rows, self._data = rows, data
-        self._frozen: dict[tuple[str, tuple[SmoothTerm, ...]], Design] = {}
+        self._frozen: dict[tuple[str, tuple[SmoothTerm, ...], Groups], Design] = {}
         self._means: dict[Design, np.ndarray] = {}
 
-    def freeze(self, terms: str, owner: str, smooths: tuple[SmoothTerm, ...] = ()) -> Design:
-        if (key := (terms, smooths)) not in self._frozen:
+    def freeze(
+        self, terms: str, owner: str, smooths: tuple[SmoothTerm, ...] = (), groups: Groups = ()
+    ) -> Design:
+        if (key := (terms, smooths, groups if smooths else ())) not in self._frozen:
             design = freeze(terms, self.rows, owner, self._data)
-            self._frozen[key] = with_smooths(design, smooths, self.rows) if smooths else design
+            self._frozen[key] = (
+                with_smooths(design, smooths, self.rows, groups) if smooths else design
+            )
         return self._frozen[key]
 
     def means(self, design: Design) -> np.ndarray:
@@ -71,11 +75,16 @@ def natural_predictor(parameter: Parameter, start: float, priors: PriorChoices) 
 
 
 def regression_predictor(
-    parameter: Parameter, level: float, formula: Formula, designs: Designs, priors: PriorChoices
+    parameter: Parameter,
+    level: float,
+    formula: Formula,
+    designs: Designs,
+    priors: PriorChoices,
+    groups: Groups,
 ) -> Predictor:
     """A parameter with a formula. `level` is a rough value of its predictor, less offsets."""
     name = parameter.name
-    design = designs.freeze(formula.fixed, f"the {name} formula", formula.smooths)
+    design = designs.freeze(formula.fixed, f"the {name} formula", formula.smooths, groups)
     fixed, weights = design.columns[: design.fixed], design.columns[design.fixed :]
     labels = [f"b_{name}[{column}]" for column in fixed]
     chosen = [priors.find(label, (-inf, inf)) for label in labels] + [SMOOTH_WEIGHT] * len(weights)

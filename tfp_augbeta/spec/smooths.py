@@ -7,19 +7,28 @@ import numpy as np
 import pandas as pd
 
 from tfp_augbeta.errors import InputError
+from tfp_augbeta.spec.columns import numbered
 from tfp_augbeta.spec.design import Design, triangular_factor
 from tfp_augbeta.spec.expressions import as_table
 from tfp_augbeta.spec.formula import SmoothTerm
-from tfp_augbeta.spec.splines import Spline, knots_and_rotation, line_of
+from tfp_augbeta.spec.knots import knots_of
+from tfp_augbeta.spec.splines import Spline, line_of, rotation_of
 from tfp_augbeta.spec.terms import factors_of, read_terms
 
 MOST_WEIGHTS = 200
 
+type Groups = tuple[tuple[str, ...], ...]  # The columns of each grouping factor.
 
-def with_smooths(design: Design, terms: Sequence[SmoothTerm], rows: pd.DataFrame) -> Design:
-    """The design has their straight parts already."""
+
+def with_smooths(
+    design: Design, terms: Sequence[SmoothTerm], rows: pd.DataFrame, groups: Groups
+) -> Design:
+    """The design has their straight parts already. `groups` are those of the whole model."""
     fixed, columns, splines = design.matrix(rows), list(design.columns), []
-    for spline in (spline for term in terms for spline in _splines(design, fixed, term, rows)):
+    levels = pd.DataFrame(
+        {":".join(g): numbered(rows[list(g)], sort=False) for g in groups}, range(len(rows))
+    )
+    for spline in (one for term in terms for one in _splines(design, fixed, term, rows, levels)):
         splines.append(spline)
         columns += [f"{spline.name}, {number + 1}" for number in range(spline.size)]
         if len(columns) - fixed.shape[1] > MOST_WEIGHTS:
@@ -32,7 +41,7 @@ def with_smooths(design: Design, terms: Sequence[SmoothTerm], rows: pd.DataFrame
 
 
 def _splines(
-    design: Design, fixed: np.ndarray, term: SmoothTerm, rows: pd.DataFrame
+    design: Design, fixed: np.ndarray, term: SmoothTerm, rows: pd.DataFrame, groups: pd.DataFrame
 ) -> Iterator[Spline]:
     """One curve, or one for each level of a factor."""
     variable = _factor(term.variable)
@@ -48,7 +57,8 @@ def _splines(
         name = term.name if level is None else f"{term.name}[{level}]"
         multiplier = design.multiplier(by, level, rows)
         reached = multiplier != 0
-        knots, rotation = knots_and_rotation(name, x[reached], multiplier[reached], term.knots)
+        knots = knots_of(name, x[reached], term.knots, groups[reached])
+        rotation = rotation_of(x[reached], multiplier[reached], knots)
         # A varying coefficient is shown whole. Any other curve shares its height with the rest.
         centred = by is None or level is not None
         own = reached if centred else slice(None)

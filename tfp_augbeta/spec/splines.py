@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from tfp_augbeta.errors import InputError
-
 
 @dataclass(frozen=True, eq=False)
 class Spline:
@@ -54,17 +52,8 @@ def _radial(x: np.ndarray, knots: np.ndarray) -> np.ndarray:
     return np.column_stack([np.ones(len(x)), here, distances * distances * distances])
 
 
-def knots_and_rotation(
-    name: str, x: np.ndarray, multiplier: np.ndarray, most: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """For the rows that the curve reaches. Knots are spread evenly over the distinct values."""
-    distinct = np.unique(x)
-    if len(distinct) < 3:
-        raise InputError(
-            f"A curve needs at least 3 values of its variable, and '{name}' has {len(distinct)}. "
-            "Use a plain term."
-        )
-    knots = np.quantile(distinct, np.linspace(0, 1, min(most, len(distinct))))
+def rotation_of(x: np.ndarray, multiplier: np.ndarray, knots: np.ndarray) -> np.ndarray:
+    """`Spline.rotation`, from the rows that the curve reaches."""
     at_knots = _radial(knots, knots)
     # Among the sums that are orthogonal to a line, the cubes give the integral of f'' squared.
     natural = np.linalg.qr(at_knots[:, :2], mode="complete").Q[:, 2:]
@@ -76,7 +65,7 @@ def knots_and_rotation(
     rotation = np.vstack([-trend, whitened])
     _, sizes, turn = np.linalg.svd(np.linalg.qr(radial @ rotation, mode="r"))
     rotation = rotation @ turn.T * np.sqrt(len(x)) / np.linalg.norm(sizes)
-    return knots, rotation * np.where(at_knots[-1] @ rotation < 0, -1, 1)
+    return rotation * np.where(at_knots[-1] @ rotation < 0, -1, 1)
 
 
 def line_of(

@@ -1,20 +1,13 @@
 """The one rule for which grouping factor's levels are the subjects."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from tfp_augbeta.spec import columns
+from tfp_augbeta.spec.columns import names_a_person
 from tfp_augbeta.spec.records import Factor, Specification
-
-_PERSON = re.compile(r"(p?id|u?subj(ect)?|pat(ient)?|person|participant)([\W_]?(id|no))?")
-
-
-def names_a_person(column: object) -> bool:
-    """Whether a column is called "id", "subject", "patient_id" or the like."""
-    return bool(_PERSON.fullmatch(str(column).lower()))
 
 
 def subject_factors(specification: Specification, data: pd.DataFrame | None) -> tuple[int, ...]:

@@ -39,7 +39,7 @@ _SYNTAX = (
 
 def check_formulas(specification: Specification) -> None:
     """Refuse any other code, without running it."""
-    for code in _code(specification):
+    for code in all_code(specification):
         # The very tree that would be evaluated.
         for node in ast.walk(Code(code).tree):
             if not _is_allowed(node):
@@ -66,7 +66,7 @@ def _is_allowed(node: ast.AST) -> bool:
     return isinstance(node, _SYNTAX)
 
 
-def _code(specification: Specification) -> Iterator[str]:
+def all_code(specification: Specification) -> Iterator[str]:
     """Every piece of text that some use of the fit could evaluate."""
     predictors = specification.all_predictors
     formulas = [predictor.formula for predictor in predictors if predictor.formula]

@@ -1,5 +1,6 @@
 """Find the parts of a model that describe one person, whichever column the person is."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,16 +11,19 @@ import pandas as pd
 from tfp_augbeta.errors import InputError, choices
 from tfp_augbeta.posterior.fitted import Rows
 from tfp_augbeta.spec import columns
+from tfp_augbeta.spec.columns import FEW_ROWS, names_a_person
 from tfp_augbeta.spec.dataset import covariates
-from tfp_augbeta.spec.design import FEW_LEVELS
+from tfp_augbeta.spec.design import FEW_LEVELS, Design
 from tfp_augbeta.spec.formula import variables
+from tfp_augbeta.spec.planned import could_leave
 from tfp_augbeta.spec.records import Specification
-from tfp_augbeta.spec.selection import select_for
-from tfp_augbeta.spec.subjects import names_a_person, subject_factors
+from tfp_augbeta.spec.selection import Selection, select_for
+from tfp_augbeta.spec.subjects import subject_factors
+from tfp_augbeta.storage.kept_values import Kept, kept_values
 
 EACH_ROW = "row"
-_FEW_ROWS = 10  # Where the subjects are unknown, fewer rows than this could be one person's visits.
 _EXACT = 1 - 1e-8  # A leverage of 1, short of rounding.
+_BAND = re.compile(r"[\[(].+,.+[\])]")  # A level of `cut`, which spells out its breaks.
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,21 +57,63 @@ class Individuals:
                 assert dataset.stays
                 planned, matrix = dataset.stays.planned, dataset.stays.matrix
                 own = _own_columns(matrix[planned][:, : design.fixed], [planned.nonzero()[0]])
-            found |= {predictor.labels[k]: design.columns[k] for k in own}
+            places = (*own, *self._revealing(design))
+            found |= {predictor.labels[k]: design.columns[k] for k in places}
+            terms = {kept.term for kept in self.values[design]}
             for label, spline in zip(predictor.sds_labels, design.splines, strict=True):
                 line = np.abs(spline.line)
-                if (line[:, own] > (1 - _EXACT) * line.max()).any():
+                if (line[:, own] > (1 - _EXACT) * line.max()).any() or spline.name in terms:
                     found[label] = spline.name
         for factor, grouping in zip(specification.factors, dataset.groupings, strict=True):
             first = 0
             for _, design in factor.designs:
-                for k in _own_columns(grouping.loadings[:, first:][:, : design.fixed], ways):
+                own = _own_columns(grouping.loadings[:, first:][:, : design.fixed], ways)
+                for k in (*own, *self._revealing(design)):
                     effect = factor.effects[first + k]
                     ends = f"[{effect}]", f"[{effect}, ", f", {effect}]"
                     named = (at for at in specification.labels if any(end in at for end in ends))
                     found |= dict.fromkeys(named, design.columns[k])
                 first += len(design.columns)
         return found
+
+    @cached_property
+    def values(self) -> dict[Design, list[Kept]]:
+        """For each design, what it keeps that could be one person's, such as the greatest age."""
+        found: dict[Design, list[Kept]] = {}
+        for design in self.designs:
+            rows, subjects = self.rows_of(design)
+            found[design] = [
+                kept for kept in kept_values(design, rows) if self._is_own(kept.holders, subjects)
+            ]
+        return found
+
+    @property
+    def designs(self) -> list[Design]:
+        """All of the model's, with that of dropout."""
+        specification = self.specification
+        found = [*specification.designs, *(p.design for p in specification.all_predictors)]
+        return [design for design in dict.fromkeys(found) if design]
+
+    def rows_of(self, design: Design | None = None) -> tuple[pd.DataFrame, np.ndarray | None]:
+        """The rows used or, for the design of dropout, the planned visits and their subjects."""
+        hazard = self.specification.hazard
+        if not hazard or design is not hazard.predictor.design:
+            return self._selection.rows, None
+        factor = self.specification.factors[hazard.factor]
+        _, planned, rows = could_leave(hazard.dropout, factor, self._selection)
+        return rows, planned.nonzero()[0]
+
+    def _is_own(self, holders: np.ndarray, subjects: np.ndarray | None) -> bool:
+        """A value that none of these rows has cannot be vouched for."""
+        held = holders >= 0
+        ways = [*self._ways, *self._unvouched([], holders + 1)] if subjects is None else [subjects]
+        return not held.any() or bool(_alone(holders[held], [way[held] for way in ways]).any())
+
+    def _revealing(self, design: Design) -> list[int]:
+        """The places of the columns whose labels spell out breaks that came from one person."""
+        terms = {kept.term for kept in self.values[design]} & design.levels.keys()
+        terms = {t for t in terms if "cut(" in t and _BAND.fullmatch(str(design.levels[t][0]))}
+        return [k for k, name in enumerate(design.columns) if any(f"{t}[" in name for t in terms)]
 
     def alone(self, names: list[str], split: bool = False) -> np.ndarray:
         """Whether each row used has values of these columns that could be one person's alone.
@@ -76,13 +122,11 @@ class Individuals:
         """
         cells = self._codes(names, blank_is_a_value=True)
         ways = [*self._subjects, *self._unvouched(names, cells)] if split else self._ways
-        found = np.full(len(cells), False)
-        for codes in ways:
-            grouped = pd.Series(codes).groupby(cells)
-            found |= (codes >= 0) & (
-                grouped.transform("min") == grouped.transform("max")
-            ).to_numpy()
-        return found
+        return _alone(cells, ways)
+
+    @cached_property
+    def _selection(self) -> Selection:
+        return select_for(self.specification, self.rows[0])
 
     @cached_property
     def _data(self) -> pd.DataFrame:
@@ -124,7 +168,7 @@ class Individuals:
         """Unless the user has named the people, any grouping factor or fixed factor may be."""
         if self.subject is not None:
             return self._subjects
-        specification, rows = self.specification, select_for(self.specification, self.rows[0]).rows
+        specification, rows = self.specification, self._selection.rows
         found = [*self._subjects, *(grouping.codes for grouping in self.rows[1].groupings)]
         for design in specification.designs:
             for factor in design.levels:
@@ -147,7 +191,16 @@ class Individuals:
         if any(names_a_person(word) for name in names for word in name.split("_")):
             yield codes
         elif not (repeated and (outnumbered or any(map(names_a_person, grouped)))):
-            yield np.where((sizes[codes] < _FEW_ROWS) | (len(sizes) > FEW_LEVELS), codes, -1)
+            yield np.where((sizes[codes] < FEW_ROWS) | (len(sizes) > FEW_LEVELS), codes, -1)
+
+
+def _alone(cells: np.ndarray, ways: list[np.ndarray]) -> np.ndarray:
+    """Whether each row's cell has one person, in any of the ways."""
+    found = np.full(len(cells), False)
+    for codes in ways:
+        grouped = pd.Series(codes).groupby(cells)
+        found |= (codes >= 0) & (grouped.transform("min") == grouped.transform("max")).to_numpy()
+    return found
 
 
 def _own_columns(matrix: np.ndarray, ways: list[np.ndarray]) -> np.ndarray:

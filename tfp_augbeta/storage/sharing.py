@@ -1,6 +1,7 @@
 """What a file for sharing refuses, and what it leaves out of the model."""
 
 from copy import replace
+from itertools import chain
 
 import numpy as np
 
@@ -10,20 +11,25 @@ from tfp_augbeta.spec.design import Design
 from tfp_augbeta.spec.records import Factor, Predictor, Specification
 from tfp_augbeta.spec.subjects import subject_factors
 from tfp_augbeta.storage.individuals import EACH_ROW, Individuals
+from tfp_augbeta.storage.unused_levels import without_unused_levels
 
 
 def check_shareable(specification: Specification, rows: Rows, subject: str | None = None) -> None:
-    """Refuse a coefficient that is one person's own effect, and whose label may be their id."""
-    if labels := Individuals(specification, rows, subject).labels:
-        doubt = (
-            " If those are not one person's, name the people in save, as in subject='id', or "
-            f"subject='{EACH_ROW}' if each row is another person."
+    """Refuse a term that keeps one person's value, and a coefficient that is their effect."""
+    people = Individuals(specification, rows, subject)
+    doubt = (
+        " If those are not one person's, name the people in save, as in subject='id', or "
+        f"subject='{EACH_ROW}' if each row is another person."
+    ) * (subject is None)
+    if kept := next(chain.from_iterable(people.values.values()), None):
+        raise InputError(
+            f"A file for sharing could single out an individual through '{kept.term}', which keeps "
+            f"values of single rows. {kept.remedy} and fit again, or save with the data.{doubt}"
         )
+    if labels := people.labels:
         raise InputError(
             f"A file for sharing could single out an individual through {some(labels, 3)}. Merge "
-            "rare levels, give ids a group term such as (1 | id), or save with the data."
-            + doubt
-            * (subject is None)
+            f"rare levels, give ids a group term such as (1 | id), or save with the data.{doubt}"
         )
 
 
@@ -33,6 +39,8 @@ def for_sharing(specification: Specification, rows: Rows | None) -> Specificatio
     Those give the exact covariates of a few people who share a level. Only the default priors
     need them, since the draws are in the user's units.
     """
+    if rows:
+        specification = without_unused_levels(Individuals(specification, rows))
     factors, hazard = tuple(map(_factor, specification.factors)), specification.hazard
     if hazard:
         old, new = specification.factors[hazard.factor].basis, factors[hazard.factor].basis
