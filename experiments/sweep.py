@@ -25,7 +25,8 @@ from tfp_augbeta.workflows.runner import FAILURES, Runner
 
 MOST_SHIFT, LEAST_WIDTH = 0.5, 0.8  # Past either, a fit is wrong.
 DATA_SETS = 5
-REFERENCE_NODES = {"intercept": 64, "slope": 16, "nested": 24, "crossed": 14}
+MOST_SCREENED_ROWS = 2500  # On more, `fit` itself has little to spend beyond what a screen does.
+REFERENCE_NODES = {"intercept": 64, "slope": 16, "nested": 24, "crossed": 10}
 # These can have no finite posterior mean, so they are compared on the log scale.
 LOGGED = ("shape", "precision", "dispersion")
 
@@ -102,8 +103,11 @@ def compared(design: Design, truth: dict, model: ab.Model, seed: int) -> list[di
         "ml": lambda: model.fit("ml"),
         "fine": lambda: model.fit("ml", nodes=REFERENCE_NODES[design.groups]),
     }
+    references = {"advi": "nuts", "screen": "nuts", "ml": "fine"}
+    if len(design.frame) > MOST_SCREENED_ROWS:
+        del calls["screen"], references["screen"]
     found = {method: _timed(method, call, truth) for method, call in calls.items()}
-    for method, against in (("advi", "nuts"), ("screen", "nuts"), ("ml", "fine")):
+    for method, against in references.items():
         (fit, record), reference = found[method], found[against][0]
         if fit and reference and _is_sound(reference):
             record |= errors(fit, reference)

@@ -96,7 +96,8 @@ def test_bad_outputs_are_refused_before_the_fit(run, settings, flags, message):
 
 @pytest.mark.slow
 def test_another_process_predicts_the_same_from_a_saved_fit():
-    fit = count_fit_of("count ~ arm * bs(time, df=4) + poly(age, 2) + (1 + scale(time) | id)")
+    curve = "bs(time, df=4, lower_bound=0, upper_bound=7)"
+    fit = count_fit_of(f"count ~ arm * {curve} + poly(age, 2) + (1 + scale(time) | id)")
     fit.save("a.fit", data=False)
     new = trial().iloc[[5, 6, 14]].drop(columns=["count", "id"]).reset_index(drop=True)
     new.to_csv("new.csv", index=False)
