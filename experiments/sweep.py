@@ -10,6 +10,7 @@ Gauss-Hermite nodes. All are compared with the truth. The run resumes from its f
 import time
 from collections.abc import Callable, Iterator
 from copy import replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -94,7 +95,7 @@ def _is_sound(reference: ab.Fit) -> bool:
     return found.r_hat < 1.02 and min(found.ess_bulk, found.ess_tail) > 400
 
 
-def compared(design: Design, truth: dict, model: ab.Model, seed: int) -> list[dict]:
+def compared(design: Design, truth: dict, model: ab.Model, seed: int, screened: bool) -> list[dict]:
     """A record for each method on one data set."""
     calls = {
         "nuts": lambda: model.fit(seed=seed),
@@ -104,7 +105,7 @@ def compared(design: Design, truth: dict, model: ab.Model, seed: int) -> list[di
         "fine": lambda: model.fit("ml", nodes=REFERENCE_NODES[design.groups]),
     }
     references = {"advi": "nuts", "screen": "nuts", "ml": "fine"}
-    if len(design.frame) > MOST_SCREENED_ROWS:
+    if not screened or len(design.frame) > MOST_SCREENED_ROWS:
         del calls["screen"], references["screen"]
     found = {method: _timed(method, call, truth) for method, call in calls.items()}
     for method, against in references.items():
@@ -124,14 +125,14 @@ def cases(
         yield design, truth, model, int(random.integers(2**31))
 
 
-def job(task: tuple[int, int, bool]) -> list[dict]:
-    """All the records of one design."""
+def job(screened: int, task: tuple[int, int, bool]) -> list[dict]:
+    """All the records of one design. The first `screened` designs get a screen's fit too."""
     records = []
     for index, case in enumerate(cases(*task)):
         design = case[0]
         about = {"design": task[1], "data": index, "family": design.family, "groups": design.groups}
         about |= {"subjects": design.frame["id"].nunique(), "rows": len(design.frame)}
-        records += [about | record for record in compared(*case)]
+        records += [about | record for record in compared(*case, task[1] < screened)]
     return records
 
 
@@ -167,13 +168,14 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
     parser = parser_for(__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--designs", type=int, default=60)
+    parser.add_argument("--screened", type=int, default=60, help="designs fitted as a screen too")
     options = parser.parse_args(arguments)
     options.out.mkdir(parents=True, exist_ok=True)
     file = options.out / f"sweep_{options.seed}{'_quick' * options.quick}.jsonl"
     keys = [str(number) for number in range(1 if options.quick else options.designs)]
     results = Runner(None, options.workers, None, "cpu").run(
         "Designs",
-        job,
+        partial(job, options.screened),
         keys,
         lambda key: (options.seed, int(key), options.quick),
         Journal(file, options.seed, {}),

@@ -31,13 +31,16 @@ def main(name: str, seed: str = "1", draws: str = "1000", target: str = "0.8") -
     import numpyro.distributions as dist
     from jax.scipy.special import gammaln
     from numpyro import deterministic, factor, sample
+    from numpyro.distributions.transforms import ExpTransform, PowerTransform, SigmoidTransform
 
     centres = prior_centres(shape, frame)
+    odds = [SigmoidTransform().inv, ExpTransform()]
+    half_student = dist.FoldedDistribution(dist.StudentT(3, 0, 2.5))
     own_priors = {
         "precision": dist.LogNormal(3, 3),
         "alpha": dist.Uniform(),
-        "shape": dist.InverseGamma(0.5, 0.5),
-        "dispersion": dist.HalfCauchy(1),
+        "shape": dist.TransformedDistribution(dist.HalfCauchy(1), PowerTransform(-2)),
+        "dispersion": dist.TransformedDistribution(dist.Beta(1, 0.5), odds),
         "cut_zero": dist.Normal(-2, 5),
         "cut_one": dist.Normal(2, 5),
     }
@@ -55,7 +58,7 @@ def main(name: str, seed: str = "1", draws: str = "1000", target: str = "0.8") -
         eta = x[kept] @ b
         for variable, by in smooths:
             label = f"sds_{parameter}[s({variable}{f', by={by}' if by else ''})]"
-            sd = report(label, sample(label, dist.FoldedDistribution(dist.StudentT(3, 0, 2.5))))
+            sd = report(label, sample(label, half_student))
             z = penalised(rows, variable, by)
             overlap = x.T @ z / len(x)
             weights = sd * sample(f"w_{label}", dist.Normal().expand([z.shape[1]]))
@@ -80,7 +83,7 @@ def main(name: str, seed: str = "1", draws: str = "1000", target: str = "0.8") -
         }
         for group, effects in shape.groups.items():
             size, (codes, levels) = len(effects), pd.factorize(frame[group])
-            root = jnp.diag(sample(f"sd_{group}", dist.HalfNormal(2.5).expand([size])))
+            root = jnp.diag(sample(f"sd_{group}", half_student.expand([size])))
             if size > 1:
                 root = root @ sample(f"cor_{group}", dist.LKJCholesky(size, 1.0))
             law = dist.Normal()

@@ -222,7 +222,7 @@ def test_damage_is_found(copied):
     content = copied.read_bytes()
     copied.write_bytes(content[: len(content) // 2])
     refused(copied, "is damaged")
-    copied.write_bytes(content.replace(b'"restarts": 0', b'"restarts": 1'))
+    copied.write_bytes(content.replace(b'"restarts": []', b'"restarts": {}'))
     refused(copied, "is damaged")
 
 

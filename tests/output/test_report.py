@@ -253,7 +253,7 @@ def test_a_browser_shows_every_picture_within_a_phones_width(pages, tmp_path):
 
 
 def test_notes_that_name_no_values_are_shown_without_the_rows(tmp_path):
-    data = visits(40).assign(sex=lambda frame: frame.id // 2 % 2)
+    data = visits(40).assign(sex=lambda frame: frame.id // 2 % 2, y=np.arange(160) % 7)
     fit = chosen_fit(ab.Model("y ~ trt + sex + time + (1 | id)", data, "poisson"))
     request = {"variable": "trt", "by": "sex", "at": {"time": 50}}
     fit.report(tmp_path / "a.html", contrasts=[request])
