@@ -29,7 +29,7 @@ GROUPS = {
     "nested": ("(1 | site/id)", 0.2, 12, 2),
     "crossed": ("(1 | id) + (1 | rater)", 0.1, 8, 3),
 }
-MOST_ROWS = 20
+MOST_SUBJECTS, MOST_ROWS = 2000, 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,12 +49,12 @@ def _log_uniform(random: np.random.Generator, low: float, high: float) -> float:
     return float(np.exp(random.uniform(np.log(low), np.log(high))))
 
 
-def draw_design(random: np.random.Generator, most_subjects: int = 2000) -> Design:
+def draw_design(random: np.random.Generator) -> Design:
     """The numbers of subjects and of rows are uniform on the log scale."""
     family = str(random.choice(list(FAMILIES)))
     groups = str(random.choice(list(GROUPS), p=[entry[1] for entry in GROUPS.values()]))
     _, _, least_subjects, least_rows = GROUPS[groups]
-    subjects = round(_log_uniform(random, least_subjects, most_subjects))
+    subjects = round(_log_uniform(random, least_subjects, MOST_SUBJECTS))
     rows = round(_log_uniform(random, least_rows, MOST_ROWS))
     subject, visit = np.divmod(np.arange(subjects * rows), rows)
     sites = round(_log_uniform(random, 4, max(subjects / 4, 4)))

@@ -1,8 +1,8 @@
 """Look for fits that are wrong and say that they are ok, among random models.
 
-    python -m experiments.sweep [--seed 1] [--designs 60]
+    python -m experiments.sweep [--seed 1] [--designs 60] [--data-sets 5] [--most-rows 40000]
 
-Each design gives five data sets, with true values of their own. ADVI, as `fit` and as `screen` run
+Each design gives several data sets, with true values of their own. ADVI, as `fit` and `screen` run
 it, is compared with 4,000 draws of NUTS. Maximum likelihood is compared with a fit on many
 Gauss-Hermite nodes. All are compared with the truth. The run resumes from its file in `--out`.
 """
@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from copy import replace
 from functools import partial
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,7 +26,6 @@ from tfp_augbeta.workflows.outcomes import SharedDesign, general_recipe
 from tfp_augbeta.workflows.runner import FAILURES, Runner
 
 MOST_SHIFT, LEAST_WIDTH = 0.5, 0.8  # Past either, a fit is wrong.
-DATA_SETS = 5
 MOST_SCREENED_ROWS = 2500  # On more, `fit` itself has little to spend beyond what a screen does.
 REFERENCE_NODES = {"intercept": 64, "slope": 16, "nested": 24, "crossed": 10}
 # These can have no finite posterior mean, so they are compared on the log scale.
@@ -115,24 +115,31 @@ def compared(design: Design, truth: dict, model: ab.Model, seed: int, screened: 
     return [record | {"truth": truth} for method, (_, record) in found.items() if method != "fine"]
 
 
-def cases(
-    seed: int, number: int, quick: bool = False
-) -> Iterator[tuple[Design, dict, ab.Model, int]]:
+class Plan(NamedTuple):
+    """What to draw. A design with over `most_rows` rows is drawn again, to keep a run short."""
+
+    seed: int
+    data_sets: int = 5
+    most_rows: int = 40_000
+
+
+def cases(plan: Plan, number: int) -> Iterator[tuple[Design, dict, ab.Model, int]]:
     """Yield one design's data sets, each with its truth and a seed. Any can be looked at again."""
-    random = np.random.default_rng([seed, number])
-    design = draw_design(random, most_subjects=30 if quick else 2000)
-    for truth, model in islice(data_sets(design, random), 1 if quick else DATA_SETS):
+    random = np.random.default_rng([plan.seed, number])
+    while len((design := draw_design(random)).frame) > plan.most_rows:
+        pass
+    for truth, model in islice(data_sets(design, random), plan.data_sets):
         yield design, truth, model, int(random.integers(2**31))
 
 
-def job(screened: int, task: tuple[int, int, bool]) -> list[dict]:
+def job(plan: Plan, screened: int, number: int) -> list[dict]:
     """All the records of one design. The first `screened` designs get a screen's fit too."""
     records = []
-    for index, case in enumerate(cases(*task)):
+    for index, case in enumerate(cases(plan, number)):
         design = case[0]
-        about = {"design": task[1], "data": index, "family": design.family, "groups": design.groups}
+        about = {"design": number, "data": index, "family": design.family, "groups": design.groups}
         about |= {"subjects": design.frame["id"].nunique(), "rows": len(design.frame)}
-        records += [about | record for record in compared(*case, task[1] < screened)]
+        records += [about | record for record in compared(*case, number < screened)]
     return records
 
 
@@ -169,17 +176,16 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--designs", type=int, default=60)
     parser.add_argument("--screened", type=int, default=60, help="designs fitted as a screen too")
+    parser.add_argument("--data-sets", type=int, default=5, help="for each design")
+    parser.add_argument("--most-rows", type=int, default=40_000)
     options = parser.parse_args(arguments)
     options.out.mkdir(parents=True, exist_ok=True)
-    file = options.out / f"sweep_{options.seed}{'_quick' * options.quick}.jsonl"
+    sizes = (1, 200) if options.quick else (options.data_sets, options.most_rows)
+    plan = Plan(options.seed, *sizes)
+    journal = Journal(options.out / f"sweep_{'_'.join(map(str, plan))}.jsonl", plan.seed, {})
     keys = [str(number) for number in range(1 if options.quick else options.designs)]
-    results = Runner(None, options.workers, None, "cpu").run(
-        "Designs",
-        partial(job, options.screened),
-        keys,
-        lambda key: (options.seed, int(key), options.quick),
-        Journal(file, options.seed, {}),
-    )
+    runner = Runner(None, options.workers, None, "cpu")
+    results = runner.run("Designs", partial(job, plan, options.screened), keys, int, journal)
     fits = pd.DataFrame([record for records in results for record in records])
     table = summarised(fits)
     print(markdown(table))

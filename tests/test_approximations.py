@@ -150,7 +150,7 @@ def test_nodes_with_the_wrong_curvature_are_noticed(monkeypatch):
 
 def test_a_few_subjects_with_huge_counts_are_not_lost():
     """Counts in the millions put their modes thousands of sds from where the others settle."""
-    _, truth, model, _ = list(sweep.cases(seed=1, number=4))[3]
+    _, truth, model, _ = list(sweep.cases(sweep.Plan(seed=1), number=4))[3]
     fit = model.fit("ml")
     assert model.data.y.max() > 1e6 and fit.diagnostics.integration_error < 0.01
     assert ((fit.summary().estimate - pd.Series(truth)) / fit.summary().sd).abs().max() < 3.5
