@@ -78,14 +78,15 @@ def test_float32_is_refused_where_it_is_wrong(method):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_advi_gives_way_to_nuts_where_few_carriers_make_a_funnel(seed):
+def test_advi_fails_its_check_where_few_carriers_make_a_funnel(seed, monkeypatch):
     """The surrogate alone gives the intercept about half its sd on such data."""
     random, subject = np.random.default_rng(seed), np.repeat(np.arange(100), 4)
     rates = np.exp(6 + random.normal(size=100)) * (random.random(100) < 0.1)
     y = random.poisson(rates[subject] * random.gamma(1, 1, 400))
     data = pd.DataFrame({"id": subject, "trt": subject % 2, "y": y})
     model = ab.Model("y ~ trt + (1 | s | id)", data, "nb2", zero="~ trt + (1 | s | id)")
-    assert quietly(model, "advi").diagnostics.sampled
+    monkeypatch.setattr("tfp_augbeta.inference.run.MOST_SAMPLED_WORK", 0)
+    assert "failed a check" in str(quietly(model, "advi").diagnostics)
 
 
 def test_a_score_beside_its_bound_stays_inside_in_either_width():
