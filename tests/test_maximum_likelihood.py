@@ -130,9 +130,11 @@ def test_what_belongs_to_another_method_is_refused():
         "ibd_zab_laplace",
     ],
 )
+@pytest.mark.filterwarnings("ignore::tfp_augbeta.FitWarning")
 def test_matches_r(name):
+    """R's Laplace fit of the microbiome data is matched, but flagged as far from exact."""
     gaps = likelihoods.gaps(likelihoods.references()[name])
-    assert gaps["ok"]
+    assert gaps["ok"] == (name != "ibd_zab_laplace")
     assert abs(gaps["log_likelihood"]) < 0.01
     assert gaps["estimates"] < 0.02
     assert gaps["errors"] < 0.02

@@ -73,7 +73,6 @@ def test_a_fit_that_is_not_ok_is_no_discovery_but_counts_as_tried(unfitted):
 @pytest.mark.slow
 def test_each_outcome_is_its_own_fit_and_programs_are_shared(monkeypatch):
     used, compiled = set(), programs.compiled
-    monkeypatch.setattr(run, "is_nearly_exact", lambda _: True)  # A full fit has its own program.
 
     def recorded(function, structure):
         used.add(program := compiled(function, structure))
@@ -83,7 +82,8 @@ def test_each_outcome_is_its_own_fit_and_programs_are_shared(monkeypatch):
     screened(NAMES[:1])
     traces = {program: program.experimental_get_tracing_count() for program in used}
     table = screened(NAMES[:4]).set_index(["outcome", "label"])
-    assert {program: program.experimental_get_tracing_count() for program in used} == traces
+    assert {program: program.experimental_get_tracing_count() for program in traces} == traces
+    assert len(used) <= len(traces) + 1  # An outcome that NUTS finishes adds its kernel.
     alone = ab.Model("full ~ {outcome}_base + trt + (1 | id)", scores(), "beta").fit("advi", seed=2)
     ours, theirs = table.loc["full"].reset_index(), alone.summary().reset_index()
     assert ((ours["estimate"] - theirs["estimate"]) / theirs["sd"]).abs().max() < 0.15
