@@ -26,7 +26,10 @@ _OUTER_DRAWS = 32  # They measure a share of a variance to about a quarter of it
 _MOST_DRIFT = 0.5  # The last steps' length.
 _LEAST_EFFICIENCY = 0.6  # Below this, about half the fits have an interval that is too narrow.
 _MOST_EXCESS = 0.15  # Past this, a correction to second order does not restore the tails.
-_MOST_SHIFT = 0.3  # Of a mean, by the importance weights or by the outer factors.
+_MOST_PARETO_K = 0.7  # Past this, a few weights show a tail that the surrogate lacks.
+_EVEN = 0.85  # An efficiency at which the weights are too alike for their Pareto k to matter.
+_MOST_SHIFT = 0.3  # Of a mean, by the importance weights.
+_MOST_OUTER_SHIFT = 0.2  # Of a mean, by the outer factors. At 0.24 an interval was a fifth short.
 _MOST_WIDENING = 1.1  # Of an sd by the importance weights, which tend to understate it.
 _STRETCH = 3.5  # The tails are searched with this many times a parameter's sd.
 _SEARCH = 4000  # Draws for that search, times the excess: a long tail first shows as a small bend.
@@ -67,7 +70,7 @@ def verify(fit: VariationalFit, random: np.random.Generator) -> Verdict:
     if isinstance(fit.bound, Bound) and len(fit.bound.problem.noise_shapes) > 1:
         shift, hidden = _outer_errors(fit, fit.bound, random)
         figures |= {"outer_shift": shift, "outer_variance": hidden}
-        if not (shift < _MOST_SHIFT and hidden < _MOST_HIDDEN):
+        if not (shift < _MOST_OUTER_SHIFT and hidden < _MOST_HIDDEN):
             doubts.append("it does not follow the effects of the outer factors closely enough")
     return Verdict(surrogate, figures, doubts)
 
@@ -98,6 +101,8 @@ def _check_shape(fit: VariationalFit, random: np.random.Generator) -> Verdict:
     figures, doubts = {"pareto_k": float(pareto_k), "efficiency": efficiency}, []
     if efficiency < _LEAST_EFFICIENCY:
         doubts.append(f"its importance weights keep only {efficiency:.0%} of the draws")
+    elif efficiency < _EVEN and pareto_k > _MOST_PARETO_K:
+        doubts.append(f"its importance weights have a heavy tail, with Pareto k {pareto_k:.2f}")
     if count <= 3 * size:
         return Verdict(surrogate, figures, doubts)
     excess, directions = surrogate.excess(x, gradients), _directions(surrogate)
