@@ -49,7 +49,7 @@ def replay(file: Path, kind: str, threads: int) -> dict:
     with ThreadPoolExecutor(threads) as pool:
         for _ in range(CALLS):
             start = time.perf_counter()
-            again = list(pool.map(call, range(threads)))[0]
+            again, *_ = pool.map(call, range(threads))
             seconds.append(time.perf_counter() - start)
             pairs = zip(first, again, strict=True)
             repeats &= all(a.tobytes() == np.asarray(b).tobytes() for a, b in pairs)
