@@ -40,31 +40,31 @@ def benchmark(options: argparse.Namespace) -> None:
 
 def export(options: argparse.Namespace) -> None:
     """The program, its arguments after warm-up, and TensorFlow's own next transition."""
-    from tfp_augbeta.inference import width
-    from tfp_augbeta.inference.batch import Batch, run_batch
-    from tfp_augbeta.inference.kernel import RUN, STATISTICS, State
+    from tfp_augbeta.backend.programs import compiled
+    from tfp_augbeta.backend.runtime import HOST, tf
+    from tfp_augbeta.inference import float_precision
+    from tfp_augbeta.inference.mcmc.batch import Batch, run_batch
+    from tfp_augbeta.inference.mcmc.kernel import RUN, STATISTICS, State
+    from tfp_augbeta.inference.mcmc.warmup import warm_up
     from tfp_augbeta.inference.problem import Problem
-    from tfp_augbeta.inference.programs import compiled
     from tfp_augbeta.inference.settings import Settings
-    from tfp_augbeta.inference.variational import first_fitter, fit_variational
-    from tfp_augbeta.inference.warmup import warm_up
+    from tfp_augbeta.inference.vi.fit import first_fitter, fit_variational
     from tfp_augbeta.joint.layout import capacity_for
-    from tfp_augbeta.runtime import HOST, tf
 
     model, dtype = model_of(options.shape), "float32"
     problem = Problem(model.specification, model.dataset, capacity_for(model.dataset), HOST)
     settings = Settings("nuts", options.chains, options.draws, None, None, None, 1, "cpu", dtype)
     random, *randoms = np.random.default_rng(1).spawn(1 + options.chains)
     fit = fit_variational(first_fitter(problem, dtype, random), random)
-    arrays, geometry = width.levelled(problem, fit.surrogate, fit.sites)
+    arrays, geometry = float_precision.levelled(problem, fit.surrogate, fit.sites)
     kernel = Batch.compile(problem, dtype, settings)
-    chains = Batch(fit.bound, kernel, arrays, geometry, randoms)
+    chains = Batch(fit.marginal, kernel, arrays, geometry, randoms)
     chains.start()
-    pace = warm_up(chains, None, lambda *_: None, None, lambda _: None)[0]
+    stepping = warm_up(chains, None, lambda *_: None, None, lambda _: None)[0]
     state = State(*chains.snapshot(with_recent=False)["states"][0])
-    plan = np.array([1, pace.stride, pace.depth], np.int32)
+    plan = np.array([1, stepping.stride, stepping.depth], np.int32)
     seeds = random.integers(2**31, size=(RUN, 2), dtype=np.int32)
-    arguments = problem.tensors((arrays, chains.geometry, state, pace.step, plan, seeds), dtype)
+    arguments = problem.tensors((arrays, chains.geometry, state, stepping.step, plan, seeds), dtype)
     program = compiled(run_batch, problem.structure).experimental_get_compiler_ir(*arguments)
     options.export.mkdir(parents=True, exist_ok=True)
     (options.export / "program.mlir").write_text(program(stage="stablehlo"))

@@ -45,7 +45,7 @@ def measure(subjects: int, method: str, draws: int, doubled: bool) -> dict:
     if method == "nuts":
         return record | {key: fit.diagnostics.details[key] for key in _DETAILS}
     if doubled:
-        from tfp_augbeta.inference import cohort
+        from tfp_augbeta.inference.marginal import cohort
 
         cohort.NODES *= 2
         finer = model.fit(method, seed=1).summary()
@@ -59,9 +59,9 @@ def gradient_milliseconds(model) -> float:
 
     from tfp_augbeta.inference import gradient_check
     from tfp_augbeta.inference.problem import Problem
-    from tfp_augbeta.inference.sites import first_sites
-    from tfp_augbeta.inference.surrogate import normal_surrogate
-    from tfp_augbeta.inference.target import Geometry
+    from tfp_augbeta.inference.reparam.sites import first_sites
+    from tfp_augbeta.inference.reparam.surrogate import normal_surrogate
+    from tfp_augbeta.inference.reparam.target import Geometry
     from tfp_augbeta.joint.layout import capacity_for
 
     problem = Problem(model.specification, model.dataset, capacity_for(model.dataset), "/CPU:0")

@@ -20,14 +20,14 @@ import tfp_augbeta as ab
 from experiments import cases
 from experiments.accelerator import model_of
 from experiments.shapes import SHAPES, SHARED
-from tfp_augbeta.inference.batch import run_batch
-from tfp_augbeta.inference.chains import first_geometry, kernel_arguments
+from tfp_augbeta.backend.programs import compiled
+from tfp_augbeta.backend.runtime import HOST, tf
 from tfp_augbeta.inference.gradient_check import gradient
-from tfp_augbeta.inference.kernel import RUN, run_chain
+from tfp_augbeta.inference.mcmc.batch import run_batch
+from tfp_augbeta.inference.mcmc.chains import first_geometry, kernel_arguments
+from tfp_augbeta.inference.mcmc.kernel import RUN, run_chain
 from tfp_augbeta.inference.problem import Problem
-from tfp_augbeta.inference.programs import compiled
 from tfp_augbeta.joint.layout import capacity_for
-from tfp_augbeta.runtime import HOST, tf
 
 FITTED = ("slope", "crossed", "zeros")
 SUBJECTS = (200, 1741, 6000, 21_000, 210_000)

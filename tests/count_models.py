@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 import tfp_augbeta as ab
+from tfp_augbeta.backend.runtime import tfd
 from tfp_augbeta.posterior.record import Posterior
-from tfp_augbeta.runtime import tfd
 
 ROWS = pd.DataFrame({"t": [0.0, 1, 2]}, index=["first", "second", "third"])
 GEOMETRIC = ab.Family(

@@ -26,7 +26,7 @@ def main(folder, worker=None):
     import tfp_augbeta as ab
     from tfp_augbeta.inference import run
     from tfp_augbeta.inference.gradient_check import gradient
-    from tfp_augbeta.inference.target import log_density
+    from tfp_augbeta.inference.reparam.target import log_density
 
     found, sample = {}, run.sample
 

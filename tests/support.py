@@ -39,7 +39,7 @@ def count_fit(method="nuts"):
 def in_chunks(monkeypatch, work=1200):
     """Makes any model with one factor a cohort."""
     for name, value in (("_LEAST_WORK", 0), ("_LEAST_SUBJECTS", 0), ("_CHUNK_WORK", work)):
-        monkeypatch.setattr(f"tfp_augbeta.inference.cohort.{name}", value)
+        monkeypatch.setattr(f"tfp_augbeta.inference.marginal.cohort.{name}", value)
 
 
 def moments(draws):

@@ -12,7 +12,7 @@ from support import count_data, count_fit, count_model
 import tfp_augbeta as ab
 from experiments import sweep
 from tfp_augbeta.inference import run
-from tfp_augbeta.inference.bound import Bound
+from tfp_augbeta.inference.marginal.posterior import MarginalPosterior
 
 pytestmark = pytest.mark.slow
 GRID, MASSES = np.polynomial.hermite_e.hermegauss(60)
@@ -58,8 +58,8 @@ def nested_by_grid(model):
 @pytest.mark.parametrize("nodes", [None, 24])
 def test_nested_maximum_likelihood_is_the_exact_one(nodes):
     model = rare_events(600)
-    fit, (height, estimates, errors) = model.fit("ml", nodes=nodes), nested_by_grid(model)
-    assert fit.log_likelihood == pytest.approx(height, abs=0.03)
+    fit, (log_prob, estimates, errors) = model.fit("ml", nodes=nodes), nested_by_grid(model)
+    assert fit.log_likelihood == pytest.approx(log_prob, abs=0.03)
     assert np.abs((fit.summary().estimate - estimates) / errors).max() < 0.03
     np.testing.assert_allclose(fit.summary().sd, errors, rtol=0.02)
 
@@ -133,16 +133,16 @@ def test_a_sound_fit_does_not_go_on_to_nuts():
 
 def test_nodes_with_the_wrong_curvature_are_noticed(monkeypatch):
     """The error has no slope at the centre and the weights share it, so finer nodes must tell."""
-    at_each, centre = Bound.at_each, np.log(count_fit().summary().estimate.iloc[2])
+    at_each, centre = MarginalPosterior.at_each, np.log(count_fit().summary().estimate.iloc[2])
 
-    def bent(bound, thetas):
+    def bent(marginal, thetas):
         gaps = (thetas - centre) * [0, 0, 1]
         return [
-            v._replace(height=v.height - 25 * gap @ gap, gradient=v.gradient - 50 * gap)
-            for v, gap in zip(at_each(bound, thetas), gaps, strict=True)
+            v._replace(log_prob=v.log_prob - 25 * gap @ gap, gradient=v.gradient - 50 * gap)
+            for v, gap in zip(at_each(marginal, thetas), gaps, strict=True)
         ]
 
-    monkeypatch.setattr(Bound, "at_each", bent)
+    monkeypatch.setattr(MarginalPosterior, "at_each", bent)
     fit = count_model().fit("advi", seed=1)
     assert fit.diagnostics.node_error > 0.3 and fit.diagnostics.efficiency > 0.9
     assert_right(fit, count_fit())

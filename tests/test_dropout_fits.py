@@ -13,10 +13,10 @@ from support import assert_close_fits, in_chunks
 
 import tfp_augbeta as ab
 from tfp_augbeta.analysis.parameters import take_draws
+from tfp_augbeta.backend.runtime import HOST, tf
 from tfp_augbeta.inference.population import constrained
 from tfp_augbeta.inference.problem import Problem
-from tfp_augbeta.inference.smoothing import roughly_smoothed
-from tfp_augbeta.runtime import HOST, tf
+from tfp_augbeta.inference.vi.smoothing import roughly_smoothed
 
 DROPOUT = ab.Dropout("~ trt", "time", range(5))
 TRUTH = {"b_mean[Intercept]": 0.5, "b_mean[trt]": -0.3, "b_mean[time]": -0.1, "df_id": 3}
@@ -89,7 +89,7 @@ def test_the_smooths_coordinates_have_the_true_log_determinant():
     steps = 1e-6 * np.eye(len(theta))
     jacobian = (problem.natural(theta + steps) - problem.natural(theta - steps)) / 2e-6
     given = problem.tensors(sites, "float64"), tf.constant(theta)
-    log_det = constrained(problem.structure, problem.chart, *given)[2]
+    log_det = constrained(problem.structure, problem.constraints, *given)[2]
     assert_allclose(log_det, np.linalg.slogdet(jacobian)[1], rtol=1e-6)
 
 

@@ -20,9 +20,11 @@ from support import (
 )
 
 import tfp_augbeta as ab
-from tfp_augbeta.inference import chains, kernel, problem, sweep
-from tfp_augbeta.inference.programs import compiled
-from tfp_augbeta.runtime import tfd
+from tfp_augbeta.backend.programs import compiled
+from tfp_augbeta.backend.runtime import tfd
+from tfp_augbeta.inference import problem
+from tfp_augbeta.inference.marginal import batched
+from tfp_augbeta.inference.mcmc import chains, kernel
 
 
 def test_summary_and_draws():
@@ -70,7 +72,10 @@ def test_another_sample_of_about_the_size_traces_nothing():
     structure = problem.Problem(
         model.specification, model.dataset, model._capacity, "/CPU:0"
     ).structure
-    programs = [compiled(function, structure) for function in (sweep.sweep, kernel.run_chain)]
+    programs = [
+        compiled(function, structure)
+        for function in (batched.batched_marginal_log_prob, kernel.run_chain)
+    ]
     before = [program.experimental_get_tracing_count() for program in programs]
     other = model.with_data(count_data(seed=5, subjects=45).iloc[3:]).fit(seed=1)
     assert [program.experimental_get_tracing_count() for program in programs] == before
@@ -89,11 +94,11 @@ def test_a_short_fit_warns_and_prints_its_problems():
 def test_an_interrupt_keeps_the_draws_so_far(monkeypatch):
     whole, advance, calls = count_fit().draws(), chains.Chains.advance, []
 
-    def interrupted(self, count, pace):
+    def interrupted(self, count, stepping):
         calls.append(count)
         if calls.count(kernel.RUN) > 5:
             raise KeyboardInterrupt
-        return advance(self, count, pace)
+        return advance(self, count, stepping)
 
     monkeypatch.setattr(chains.Chains, "advance", interrupted)
     with pytest.warns(ab.FitWarning, match="interrupted after 100 of 1,000"):
@@ -104,9 +109,9 @@ def test_an_interrupt_keeps_the_draws_so_far(monkeypatch):
 def test_a_divergence_shortens_the_step_unless_the_warmup_is_given(monkeypatch):
     step, advance = count_fit().diagnostics.step_size, chains.Chains.advance
 
-    def diverging(self, count, pace):
-        stretch = advance(self, count, pace)
-        stretch.statistics["diverging"][0, 0] = count == kernel.RUN and pace.step >= step
+    def diverging(self, count, stepping):
+        stretch = advance(self, count, stepping)
+        stretch.statistics["diverging"][0, 0] = count == kernel.RUN and stepping.step >= step
         return stretch
 
     monkeypatch.setattr(chains.Chains, "advance", diverging)

@@ -9,7 +9,7 @@ from typer.main import get_command
 
 import tfp_augbeta as ab
 from experiments.worked import DOCS
-from tfp_augbeta.analysis.criteria import Criteria
+from tfp_augbeta.analysis.loo.criteria import Criteria
 from tfp_augbeta.cli import app
 from tfp_augbeta.workflows.study import Study
 

@@ -8,8 +8,8 @@ import weakref
 
 import pytest
 
-from tfp_augbeta.inference import cores
-from tfp_augbeta.runtime import collector_paused
+from tfp_augbeta.backend import cores
+from tfp_augbeta.backend.runtime import collector_paused
 from tfp_augbeta.workflows.journal import Journal
 from tfp_augbeta.workflows.runner import Runner
 
@@ -39,7 +39,7 @@ def test_one_thread_means_the_callers_own(threads, here, monkeypatch):
 @pytest.mark.parametrize(("workers", "threads"), [(1, 4), (2, 2)])
 def test_workers_share_out_the_cores(workers, threads, monkeypatch):
     def job(_):
-        from tfp_augbeta.inference import cores
+        from tfp_augbeta.backend import cores
 
         return cores._threads
 
@@ -50,7 +50,9 @@ def test_workers_share_out_the_cores(workers, threads, monkeypatch):
 
 @pytest.mark.slow
 def test_modules_that_were_hidden_from_keras_can_be_imported():
-    code = "import tfp_augbeta.runtime, matplotlib, tensorflow.keras; from scipy import signal"
+    code = (
+        "import tfp_augbeta.backend.runtime, matplotlib, tensorflow.keras; from scipy import signal"
+    )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import tfp_augbeta as ab
-from tfp_augbeta.runtime import tf, tfd
+from tfp_augbeta.backend.runtime import tf, tfd
 
 SEED = [1, 2]
 

@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from tfp_augbeta.analysis.checks import predictive_check
-from tfp_augbeta.analysis.contrasts import contrast, means
-from tfp_augbeta.analysis.criteria import Criteria, checked_plan, estimate, log_likelihoods
+from tfp_augbeta.analysis.checks.overdispersion import overdispersion
+from tfp_augbeta.analysis.checks.predictive import predictive_check
+from tfp_augbeta.analysis.checks.residuals import residuals, uniform_probability
+from tfp_augbeta.analysis.counts.moments import moments
+from tfp_augbeta.analysis.counts.probability import probability
 from tfp_augbeta.analysis.curves import smooths
 from tfp_augbeta.analysis.effects import group_effects
-from tfp_augbeta.analysis.moments import moments
-from tfp_augbeta.analysis.overdispersion import overdispersion
-from tfp_augbeta.analysis.prediction import predict
-from tfp_augbeta.analysis.probability import probability
+from tfp_augbeta.analysis.loo.criteria import Criteria, checked_plan, estimate, log_likelihoods
+from tfp_augbeta.analysis.predict.contrasts import contrast, means
+from tfp_augbeta.analysis.predict.prediction import predict
 from tfp_augbeta.analysis.ratios import ratios
-from tfp_augbeta.analysis.residuals import residuals, uniform_probability
 from tfp_augbeta.errors import InputError
 from tfp_augbeta.posterior import summary
 from tfp_augbeta.posterior.arviz import to_arviz

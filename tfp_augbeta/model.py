@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from tfp_augbeta.analysis.moments import moments
-from tfp_augbeta.analysis.probability import probability
+from tfp_augbeta.analysis.counts.moments import moments
+from tfp_augbeta.analysis.counts.probability import probability
 from tfp_augbeta.analysis.simulation import simulate
 from tfp_augbeta.errors import FitWarning, InputError, choices
 from tfp_augbeta.families.builtin import find_family
@@ -221,7 +221,7 @@ class Model:
         with ExitStack() as stack:
             file = None
             if checkpoint is not None:
-                from tfp_augbeta.inference.checkpoint import fingerprints, opened
+                from tfp_augbeta.inference.mcmc.checkpoint import fingerprints, opened
 
                 file = stack.enter_context(opened(checkpoint, fingerprints(*task), settings))
                 settings = file.settings

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tfp_augbeta.analysis.pointwise.blocks import Sets, Shape
+from tfp_augbeta.analysis.loo.blocks import Sets, Shape
 
 SIZES = st.lists(st.integers(1, 12) | st.just(1500), min_size=1, max_size=300)
 

@@ -7,8 +7,8 @@ from scipy import stats
 from true_fits import trial, true_fit
 
 import tfp_augbeta as ab
-from tfp_augbeta.analysis import replicates
-from tfp_augbeta.analysis.checks import bin_edges, frequencies
+from tfp_augbeta.analysis.checks import replicates
+from tfp_augbeta.analysis.checks.predictive import bin_edges, frequencies
 from tfp_augbeta.spec.response import Response
 
 

@@ -7,7 +7,7 @@ from chosen_fits import chosen_fit, visits, without_data
 from pandas.testing import assert_frame_equal
 
 import tfp_augbeta as ab
-from tfp_augbeta.analysis import averages
+from tfp_augbeta.analysis.predict import averages
 from tfp_augbeta.cli.demo import MODEL, TABLE_3
 
 RESULTS = ["estimate", "sd", "lower", "upper"]

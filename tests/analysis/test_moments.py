@@ -7,7 +7,7 @@ from count_models import CASES, ROWS, drawn_fit, model_for
 from numpy.testing import assert_allclose
 
 import tfp_augbeta as ab
-from tfp_augbeta.analysis.moments import moments
+from tfp_augbeta.analysis.counts.moments import moments
 
 SUBJECTS = 30_000
 

@@ -7,7 +7,7 @@ from chosen_fits import chosen_fit, visits
 from scipy import integrate, special, stats
 
 import tfp_augbeta as ab
-from tfp_augbeta.analysis import expectation, skeleton
+from tfp_augbeta.analysis.predict import expectation, skeleton
 from tfp_augbeta.cli.demo import MODEL, TABLE_3
 
 TERMS = "y ~ trt + time + (1 + time | s | id) + (1 | site) + (1 | rater)"
@@ -100,7 +100,7 @@ def test_a_slope_alone_has_no_variance_at_zero():
 
 
 def test_a_users_family_may_have_a_mean_that_is_not_its_parameter():
-    from tfp_augbeta.runtime import tfd
+    from tfp_augbeta.backend.runtime import tfd
 
     first = ab.Parameter("mean", "log", "mean of one kind", np.mean)
     extra = ab.Parameter("extra", "log", "mean of the other", np.mean)
@@ -112,7 +112,7 @@ def test_a_users_family_may_have_a_mean_that_is_not_its_parameter():
 
 
 def test_a_law_with_no_mean_is_named():
-    from tfp_augbeta.runtime import tfd, tfp
+    from tfp_augbeta.backend.runtime import tfd, tfp
 
     def law(mean):
         return tfp.bijectors.Sigmoid()(tfd.Normal(mean, 1))

@@ -9,7 +9,7 @@ from scipy import special, stats
 from support import count_fit
 
 import tfp_augbeta as ab
-from tfp_augbeta.analysis import expectation, prediction
+from tfp_augbeta.analysis.predict import expectation, prediction
 
 
 def counts(formula="y ~ trt * time + (1 | id)", frame=None, **keywords):

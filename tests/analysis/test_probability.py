@@ -9,7 +9,7 @@ from scipy import integrate, stats
 from scipy.special import gammaln
 
 import tfp_augbeta as ab
-from tfp_augbeta.analysis.probability import probability
+from tfp_augbeta.analysis.counts.probability import probability
 
 COUNTS = ROWS.assign(y=[0, 2, 1])
 

@@ -11,7 +11,7 @@ from support import count_fit
 from true_fits import TRUTH, trial, true_fit
 
 import tfp_augbeta as ab
-from tfp_augbeta.runtime import tfd
+from tfp_augbeta.backend.runtime import tfd
 
 FAMILIES = ["beta", "beta_rectangular", "poisson", "nb1", "nb2"]
 

@@ -6,7 +6,7 @@ import pytest
 from chosen_fits import chosen_fit, without_data
 
 import tfp_augbeta as ab
-from tfp_augbeta.analysis import averages
+from tfp_augbeta.analysis.predict import averages
 
 
 def study(subjects=60, times=6):

@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from tfp_augbeta import distributions as laws
+from tfp_augbeta.backend.runtime import tf
 from tfp_augbeta.distributions.links import INVERSE_LINKS, two_masses
-from tfp_augbeta.runtime import tf
 
 
 def exact(function, points):

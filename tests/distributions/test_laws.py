@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from tfp_augbeta import distributions as laws
-from tfp_augbeta.runtime import tf, tfd
+from tfp_augbeta.backend.runtime import tf, tfd
 
 f64 = np.float64
 SEED = [1, 2]

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from tfp_augbeta import distributions as laws
-from tfp_augbeta.runtime import tf, tfd
+from tfp_augbeta.backend.runtime import tf, tfd
 
 COLUMN, ROW = np.array([[0.2], [0.7]]), np.array([2.0, 5.0, 9.0])
 SEED = [1, 2]

@@ -8,8 +8,8 @@ from scipy import stats
 from scipy.special import expit, logit
 
 from tfp_augbeta import distributions as laws
+from tfp_augbeta.backend.runtime import tf
 from tfp_augbeta.distributions import binomial
-from tfp_augbeta.runtime import tf
 
 f64 = np.float64
 

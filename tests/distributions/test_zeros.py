@@ -10,9 +10,9 @@ from scipy import stats
 
 from tests.distributions.test_laws import SEED, assert_follows_cdf, f64
 from tfp_augbeta import distributions as laws
+from tfp_augbeta.backend.runtime import tf, tfd
 from tfp_augbeta.distributions.links import INVERSE_LINKS
 from tfp_augbeta.errors import InputError
-from tfp_augbeta.runtime import tf, tfd
 
 PARTS = {
     "poisson": (laws.Poisson(f64(1.7)), stats.poisson(1.7)),

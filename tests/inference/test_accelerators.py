@@ -9,17 +9,20 @@ import pytest
 from support import assert_same_posterior, count_fit, count_model, moments
 
 import tfp_augbeta as ab
-from tfp_augbeta import cli, runtime
+from tfp_augbeta import cli
+from tfp_augbeta.backend import devices
+from tfp_augbeta.backend.programs import compiled
+from tfp_augbeta.backend.runtime import HOST, tf
 from tfp_augbeta.cli.doctor import _trial
-from tfp_augbeta.inference import batch, gradient_check, run, sweep, warmup, width
-from tfp_augbeta.inference.bound import Bound
-from tfp_augbeta.inference.chains import Chains, first_geometry
-from tfp_augbeta.inference.kernel import RUN
+from tfp_augbeta.inference import float_precision, gradient_check, run
+from tfp_augbeta.inference.marginal import batched
+from tfp_augbeta.inference.marginal.posterior import MarginalPosterior
+from tfp_augbeta.inference.mcmc import batch, warmup
+from tfp_augbeta.inference.mcmc.chains import Chains, first_geometry
+from tfp_augbeta.inference.mcmc.kernel import RUN
 from tfp_augbeta.inference.problem import Problem
-from tfp_augbeta.inference.programs import compiled
 from tfp_augbeta.inference.settings import check_settings
 from tfp_augbeta.posterior.summary import convergence
-from tfp_augbeta.runtime import HOST, tf
 
 MANY = {"batched": True, "chains": 32, "draws": 100, "seed": 2}
 quiet = pytest.mark.filterwarnings("ignore::tfp_augbeta.FitWarning")
@@ -43,9 +46,9 @@ def pretend(monkeypatch, *kinds):
 )
 def test_the_device_is_found(monkeypatch, present, narrow, wide):
     pretend(monkeypatch, *present)
-    assert runtime.find_device(None) == f"/device:{narrow}:0"
-    assert runtime.find_device(None, wide=True) == f"/device:{wide}:0"
-    assert runtime.find_device("cpu") == HOST
+    assert devices.find_device(None) == f"/device:{narrow}:0"
+    assert devices.find_device(None, wide=True) == f"/device:{wide}:0"
+    assert devices.find_device("cpu") == HOST
 
 
 @pytest.mark.parametrize(
@@ -74,7 +77,7 @@ def test_a_tpu_hands_a_float64_fit_to_the_host_unless_it_was_named(monkeypatch):
 
     def attempt(problem, settings, dtype, *_):
         tried.append((problem.device, dtype))
-        raise width.Float32Error if dtype == "float32" else ab.FitError
+        raise float_precision.Float32Error if dtype == "float32" else ab.FitError
 
     pretend(monkeypatch, "TPU")
     monkeypatch.setattr(run, "_attempt", attempt)
@@ -101,9 +104,9 @@ def test_many_short_chains_find_the_posterior():
 def test_an_accelerator_takes_the_batch_and_leaves_it_once_a_run(monkeypatch):
     whole, step, calls = batched_fit(), Chains._run, []
 
-    def counted(self, state, random, pace, count):
+    def counted(self, state, random, stepping, count):
         calls.append((state.position.numpy(), count))
-        return step(self, state, random, pace, count)
+        return step(self, state, random, stepping, count)
 
     monkeypatch.setattr(Chains, "_run", counted)
     monkeypatch.setattr(run, "kind_of", lambda device: "gpu")
@@ -170,9 +173,15 @@ def problem_of(model):
     return Problem(model.specification, model.dataset, model._capacity, HOST)
 
 
-def probe_program(problem, dtype):
-    bound = Bound(problem, dtype, first_geometry(problem).sites, np.random.default_rng(0))
-    return exported(sweep.sweep, problem, bound._arguments(problem.start()[None], bound.draws[0]))
+def marginal_program(problem, dtype):
+    marginal = MarginalPosterior(
+        problem, dtype, first_geometry(problem).sites, np.random.default_rng(0)
+    )
+    return exported(
+        batched.batched_marginal_log_prob,
+        problem,
+        marginal._arguments(problem.start()[None], marginal.draws[0]),
+    )
 
 
 @pytest.mark.slow
@@ -180,7 +189,7 @@ def test_the_float32_kernel_and_probe_hold_no_float64():
     problem = problem_of(_trial())
     arguments = batch.batch_arguments(problem, "float32", 8)
     kernel = exported(batch.run_batch, problem, arguments)
-    for program in (kernel, probe_program(problem, "float32")):
+    for program in (kernel, marginal_program(problem, "float32")):
         assert "f32[" in program and "f64[" not in program
         products = re.findall(r" dot\(.*", program)
         assert products and all("operand_precision={highest,highest}" in p for p in products)
@@ -192,7 +201,7 @@ def test_the_float32_kernel_and_probe_hold_no_float64():
     types = {value.type for node in nodes for value in node.attr.values()}
     assert tf.float32.as_datatype_enum in types
     assert not types & {tf.uint64.as_datatype_enum, tf.int64.as_datatype_enum}
-    assert "f64[" in probe_program(problem_of(count_model()), "float64")
+    assert "f64[" in marginal_program(problem_of(count_model()), "float64")
 
 
 @pytest.mark.slow

@@ -12,9 +12,10 @@ from support import count_data, count_model
 
 import tfp_augbeta as ab
 from tfp_augbeta import cli
-from tfp_augbeta.inference import checkpoint, run, warmup, width
-from tfp_augbeta.inference.chains import Chains
-from tfp_augbeta.inference.checkpoint import Checkpoint
+from tfp_augbeta.inference import float_precision, run
+from tfp_augbeta.inference.mcmc import checkpoint, warmup
+from tfp_augbeta.inference.mcmc.chains import Chains
+from tfp_augbeta.inference.mcmc.checkpoint import Checkpoint
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::tfp_augbeta.FitWarning")]
 SHORT = {"chains": 2, "draws": 60, "seed": 3}
@@ -83,16 +84,16 @@ def test_a_stop_after_every_save_changes_nothing(tmp_path, monkeypatch):
     """Through a corrected metric, jumps, a restart and a doubling."""
     advance = Chains.advance
 
-    def diverging(self, count, pace):
-        stretch = advance(self, count, pace)
-        stretch.statistics["diverging"][0, 0] = count == 4 and pace.step > 0.25
+    def diverging(self, count, stepping):
+        stretch = advance(self, count, stepping)
+        stretch.statistics["diverging"][0, 0] = count == 4 and stepping.step > 0.25
         return stretch
 
     monkeypatch.setattr(Chains, "advance", diverging)
     monkeypatch.setattr(warmup, "_FAR", 0)
     monkeypatch.setattr(warmup, "_WINDOWS", (25, 25))
     monkeypatch.setattr(warmup, "_missed", lambda x: True)
-    monkeypatch.setattr("tfp_augbeta.inference.nuts._wants_more", lambda _, d, s: d.thin < 2)
+    monkeypatch.setattr("tfp_augbeta.inference.mcmc.nuts._wants_more", lambda _, d, s: d.thin < 2)
     settings = {"chains": 2, "draws": 12, "seed": 1}
     whole = count_model().fit(**settings)
     assert (whole.diagnostics.thin, whole.diagnostics.jumps) == (2, True)
@@ -105,9 +106,9 @@ def test_a_stop_after_every_save_changes_nothing(tmp_path, monkeypatch):
 
 
 def test_a_change_to_float64_is_remembered(tmp_path, monkeypatch):
-    monkeypatch.setattr(width, "holds_at_draws", lambda *_: False)
+    monkeypatch.setattr(float_precision, "holds_at_draws", lambda *_: False)
     whole = count_model().fit(**SHORT)
-    with stopping_when(lambda state: "pace" in state):
+    with stopping_when(lambda state: "stepping" in state):
         count_model().fit(checkpoint=tmp_path / "run", **SHORT)
     monkeypatch.setattr(run, "fit_variational", None)
     assert_same_fit(count_model().fit(checkpoint=tmp_path / "run", **SHORT), whole)
@@ -115,8 +116,8 @@ def test_a_change_to_float64_is_remembered(tmp_path, monkeypatch):
 
 
 def test_a_failed_float32_check_is_still_reported_after_a_stop(tmp_path, monkeypatch):
-    with monkeypatch.context() as patch, stopping_when(lambda state: "pace" in state):
-        patch.setattr(width, "holds_at_draws", lambda *_: False)
+    with monkeypatch.context() as patch, stopping_when(lambda state: "stepping" in state):
+        patch.setattr(float_precision, "holds_at_draws", lambda *_: False)
         count_model().fit(checkpoint=tmp_path / "run", dtype="float32", **SHORT)
     fit = count_model().fit(checkpoint=tmp_path / "run", dtype="float32", **SHORT)
     assert fit.diagnostics.problems[0].startswith("Float32 disagrees")
@@ -133,7 +134,7 @@ def test_a_save_that_fails_halfway_leaves_the_one_before(finished, tmp_path, mon
 
     def full(self, document, content):
         write(self, document, content)
-        if document == "state" and "pace" in content[0]:
+        if document == "state" and "stepping" in content[0]:
             raise sqlite3.OperationalError("database or disk is full")
 
     with monkeypatch.context() as patch, pytest.raises(ab.InputError, match="disk is full"):
@@ -194,13 +195,13 @@ def test_another_model_or_other_data_are_refused(copied):
 
 def test_another_density_under_the_same_name_is_refused(copied, monkeypatch):
     """As when the code of a user's own family has changed."""
-    levelled = width.levelled
+    levelled = float_precision.levelled
 
     def shifted(*given):
         arrays, geometry = levelled(*given)
         return arrays._replace(origin=arrays.origin + 0.001), geometry
 
-    monkeypatch.setattr(width, "levelled", shifted)
+    monkeypatch.setattr(float_precision, "levelled", shifted)
     refused(copied, "another log density")
 
 

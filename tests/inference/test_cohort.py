@@ -3,10 +3,11 @@ import pytest
 from support import assert_close_fits, count_data, count_model, in_chunks
 
 import tfp_augbeta as ab
-from tfp_augbeta.inference import cohort, variational
-from tfp_augbeta.inference.bound import Bound
+from tfp_augbeta.inference.marginal import cohort
+from tfp_augbeta.inference.marginal.posterior import MarginalPosterior
+from tfp_augbeta.inference.marginal.rules import Lattice
 from tfp_augbeta.inference.problem import Problem
-from tfp_augbeta.inference.rules import Lattice
+from tfp_augbeta.inference.vi import fit as variational
 from tfp_augbeta.joint.layout import capacity_for
 
 pytestmark = pytest.mark.slow
@@ -28,13 +29,13 @@ def test_chunks_add_up_to_the_whole(small_chunks):
     model, random = uneven_model(), np.random.default_rng(0)
     problem = Problem(model.specification, model.dataset, capacity_for(model.dataset), "/CPU:0")
     chunked = cohort.Cohort(problem, "float32", random)
-    theta = cohort.ascend_cohort(chunked).theta + 0.05
+    theta = cohort.find_cohort_mode(chunked).theta + 0.05
     assert len(chunked.fitters) > 4
-    whole = Bound(problem, "float32", chunked.sites, random)
-    height, gradient = chunked.accurately(theta, 0, 16)
+    whole = MarginalPosterior(problem, "float32", chunked.sites, random)
+    log_prob, gradient = chunked.accurately(theta, 0, 16)
     subjects, expected = Lattice(whole, 32).terms(theta)
     prior = float(whole.read(theta, whole.draws[0]).rest)
-    assert height == pytest.approx(subjects.sum() + prior, abs=0.02)
+    assert log_prob == pytest.approx(subjects.sum() + prior, abs=0.02)
     np.testing.assert_allclose(gradient, expected, atol=0.05)
     # Sites in the wrong slots would leave the subjects' noise far from zero.
     assert np.abs(whole.at_each(theta[None] - 0.05)[0].noise).max() < 0.5
@@ -46,17 +47,21 @@ def test_a_chunked_fit_agrees_with_nuts_even_on_a_rare_column(small_chunks):
 
 
 def test_few_nodes_that_mislead_the_steps_give_way_to_more(small_chunks, monkeypatch):
-    model, ascend, at_each = uneven_model(), variational.ascend_cohort, Bound.at_each
+    model, find_mode, at_each = (
+        uneven_model(),
+        variational.find_cohort_mode,
+        MarginalPosterior.at_each,
+    )
 
     def misled_after_the_mode(fitter):
-        peak = ascend(fitter)
+        mode = find_mode(fitter)
 
-        def wrong(bound, thetas):
-            pairs = zip(at_each(bound, thetas), np.abs(thetas - peak.theta), strict=True)
+        def wrong(marginal, thetas):
+            pairs = zip(at_each(marginal, thetas), np.abs(thetas - mode.theta), strict=True)
             return [value._replace(gradient=value.gradient + 500 * gap) for value, gap in pairs]
 
-        monkeypatch.setattr(Bound, "at_each", wrong)
-        return peak
+        monkeypatch.setattr(MarginalPosterior, "at_each", wrong)
+        return mode
 
     right = model.fit("advi", seed=1)
     monkeypatch.setattr(variational, "ascend_cohort", misled_after_the_mode)

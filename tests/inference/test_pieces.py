@@ -7,10 +7,11 @@ from scipy import integrate, stats
 from support import count_data, count_model
 
 import tfp_augbeta as ab
-from tfp_augbeta.inference import chains, splitmix, warmup
-from tfp_augbeta.inference.quadrature import balanced_draws, spherical_rule
-from tfp_augbeta.inference.surrogate import Surrogate, normal_surrogate
-from tfp_augbeta.runtime import tf, tfp
+from tfp_augbeta.backend import splitmix
+from tfp_augbeta.backend.runtime import tf, tfp
+from tfp_augbeta.inference.marginal.quadrature import balanced_draws, spherical_rule
+from tfp_augbeta.inference.mcmc import chains, warmup
+from tfp_augbeta.inference.reparam.surrogate import Surrogate, normal_surrogate
 
 
 def test_splitmix_gives_the_published_stream():
@@ -65,16 +66,21 @@ def test_the_surrogate_finds_a_member_of_its_own_family():
 
 @pytest.mark.parametrize("step", np.geomspace(0.02, 2, 25))
 def test_a_pace_ends_its_tree_between_the_turn_and_the_full_circle(step):
-    pace = warmup.pace_for(step, 10_000)
-    assert pace.step <= step
-    assert 3 * pace.step * pace.stride < np.pi < 7 * pace.step * pace.stride < 1.7 * np.pi
+    stepping = warmup.settings_for_step(step, 10_000)
+    assert stepping.step <= step
+    assert (
+        3 * stepping.step * stepping.stride
+        < np.pi
+        < 7 * stepping.step * stepping.stride
+        < 1.7 * np.pi
+    )
 
 
 def test_jumps_alone_leave_the_posterior_unchanged(monkeypatch):
     """With a jump after every transition, the subjects' effects are mostly the jumps' doing."""
     plain = count_model(count_data(each=1)).fit(seed=1).summary()
     monkeypatch.setattr(warmup, "_FAR", 0)
-    monkeypatch.setattr("tfp_augbeta.inference.nuts._run_length", lambda *_: 1)
+    monkeypatch.setattr("tfp_augbeta.inference.mcmc.nuts._run_length", lambda *_: 1)
     jumping = count_model(count_data(each=1)).fit(seed=1, chains=2, thin=1)
     assert jumping.diagnostics.jumps
     summary = jumping.summary()
@@ -85,10 +91,10 @@ def test_jumps_alone_leave_the_posterior_unchanged(monkeypatch):
 def test_a_missed_metric_is_corrected_in_warm_up(monkeypatch):
     start = chains.Chains.__init__
 
-    def misled(self, bound, kernel, arrays, geometry, randoms):
+    def misled(self, marginal, kernel, arrays, geometry, randoms):
         mean, scale, skew = geometry.surrogate
         poor = Surrogate(mean + 3 * np.diag(scale), scale / 6, skew)
-        start(self, bound, kernel, arrays, geometry._replace(surrogate=poor), randoms)
+        start(self, marginal, kernel, arrays, geometry._replace(surrogate=poor), randoms)
 
     monkeypatch.setattr(chains.Chains, "__init__", misled)
     diagnostics = count_model().fit(seed=1, thin=1).diagnostics

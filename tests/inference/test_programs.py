@@ -4,8 +4,8 @@ import weakref
 
 import pytest
 
-from tfp_augbeta.inference import programs
-from tfp_augbeta.runtime import tf
+from tfp_augbeta.backend import programs
+from tfp_augbeta.backend.runtime import tf
 
 
 @pytest.fixture

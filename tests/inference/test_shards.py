@@ -14,13 +14,14 @@ import pytest
 from support import assert_same_posterior, count_fit, count_model, moments
 
 import tfp_augbeta as ab
-from tfp_augbeta.inference import shards, width
-from tfp_augbeta.inference.chains import first_geometry
+from tfp_augbeta.backend.runtime import HOST, tf
+from tfp_augbeta.inference import float_precision
 from tfp_augbeta.inference.gradient_check import gradient
+from tfp_augbeta.inference.mcmc import shards
+from tfp_augbeta.inference.mcmc.chains import first_geometry
 from tfp_augbeta.inference.problem import Problem
-from tfp_augbeta.inference.smoothing import roughly_smoothed
-from tfp_augbeta.inference.target import log_density
-from tfp_augbeta.runtime import HOST, tf
+from tfp_augbeta.inference.reparam.target import log_density
+from tfp_augbeta.inference.vi.smoothing import roughly_smoothed
 
 TESTS = Path(__file__).parents[1]
 
@@ -58,7 +59,7 @@ def test_shares_sum_to_the_log_density_and_its_gradient(name):
     sites = tf.nest.map_structure(
         lambda part: part if part is None else part + 0.05 * random.random(part.shape), sites
     )
-    arrays, geometry = width.levelled(problem, surrogate, sites)
+    arrays, geometry = float_precision.levelled(problem, surrogate, sites)
     position = 0.3 * random.standard_normal((2, problem.dimension))
     whole = problem.structure, *problem.tensors((arrays, geometry, position), "float64")
     expected, (surrogate, _, origin) = np.c_[log_density(*whole), gradient(*whole)], whole[2]

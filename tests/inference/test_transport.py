@@ -7,14 +7,13 @@ import pandas as pd
 import pytest
 
 import tfp_augbeta as ab
-from tfp_augbeta.inference.bound import Bound
-from tfp_augbeta.inference.linearise import Linearisation
+from tfp_augbeta.backend.runtime import tf
+from tfp_augbeta.inference.marginal.posterior import MarginalPosterior
 from tfp_augbeta.inference.problem import Problem
-from tfp_augbeta.inference.sites import first_sites, fit_sites
-from tfp_augbeta.inference.surrogate import Surrogate
-from tfp_augbeta.inference.target import Geometry, locate, log_density
-from tfp_augbeta.inference.transport import transport
-from tfp_augbeta.runtime import tf
+from tfp_augbeta.inference.reparam.sites import Linearisation, first_sites, fit_sites
+from tfp_augbeta.inference.reparam.surrogate import Surrogate
+from tfp_augbeta.inference.reparam.target import Geometry, locate, log_density
+from tfp_augbeta.inference.reparam.transport import transport
 
 
 @cache
@@ -138,6 +137,8 @@ def test_sites_whiten_a_gaussian_model_exactly_if_nested(nested):
 
 def test_the_bounds_gradient_matches_finite_differences():
     _, problem, theta, _, sites = setting(False)
-    bound = Bound(problem, "float64", sites, np.random.default_rng(0))
-    expected = jacobian(lambda thetas: np.array([v.height for v in bound.at_each(thetas)]), theta)
-    np.testing.assert_allclose(bound.at(theta).gradient, expected, atol=1e-5)
+    marginal = MarginalPosterior(problem, "float64", sites, np.random.default_rng(0))
+    expected = jacobian(
+        lambda thetas: np.array([v.log_prob for v in marginal.at_each(thetas)]), theta
+    )
+    np.testing.assert_allclose(marginal.at(theta).gradient, expected, atol=1e-5)

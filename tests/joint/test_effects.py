@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
+from tfp_augbeta.backend.runtime import tf
 from tfp_augbeta.joint.effects import effect_law
-from tfp_augbeta.runtime import tf
 
 
 def gamma(sd, levels):

@@ -8,8 +8,8 @@ import pytest
 from scipy import stats
 
 import tfp_augbeta as ab
+from tfp_augbeta.backend.runtime import tf
 from tfp_augbeta.joint.priors import Prior
-from tfp_augbeta.runtime import tf
 from tfp_augbeta.spec.laws import read_law
 from tfp_augbeta.spec.records import Node
 

@@ -44,7 +44,7 @@ def test_a_label_outranks_its_prefix_and_that_its_class():
 
 
 def test_a_tfp_distribution_as_a_prior():
-    from tfp_augbeta.runtime import tfd
+    from tfp_augbeta.backend.runtime import tfd
 
     assert model({SD: tfd.HalfNormal(2.0)}).priors.loc[SD, "prior"] == "tfd.HalfNormal(2)"
     for law, message in ((tfd.Normal(0, 1), "cannot have"), (tfd.Poisson(1.0), "continuous")):

@@ -212,7 +212,7 @@ def test_an_own_family_is_supplied_and_never_imported(again):
 
 
 def test_a_tfp_prior_is_supplied(again):
-    from tfp_augbeta.runtime import tfd
+    from tfp_augbeta.backend.runtime import tfd
 
     priors = {"sd": tfd.Weibull(2.0, 1.0), "b_mean[time]": tfd.Laplace(0.0, 1.0)}
     fit = count_fit_of(priors=priors)

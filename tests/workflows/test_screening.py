@@ -13,8 +13,9 @@ from scipy import stats
 
 import tfp_augbeta as ab
 from experiments.null_screens import null_counts
+from tfp_augbeta.backend import programs
 from tfp_augbeta.cli.screen import screen as command
-from tfp_augbeta.inference import programs, run
+from tfp_augbeta.inference import run
 from tfp_augbeta.workflows.discovery import false_discovery_rates, wrong_sign
 
 FORMULA = "{outcome} ~ {outcome}_base + trt + (1 | id)"

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from tfp_augbeta.analysis.expectation import blocks
 from tfp_augbeta.analysis.intervals import COLUMNS, summarise
+from tfp_augbeta.analysis.predict.expectation import blocks
 from tfp_augbeta.errors import InputError, choices, some
 from tfp_augbeta.posterior.fitted import Fitted
 from tfp_augbeta.posterior.summary import check_level

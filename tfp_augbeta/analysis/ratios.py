@@ -10,11 +10,11 @@ from tfp_augbeta.posterior.fitted import Fitted
 from tfp_augbeta.posterior.summary import estimates
 from tfp_augbeta.posterior.wald import wald_table
 from tfp_augbeta.spec.design import INTERCEPT, Design
+from tfp_augbeta.spec.formula.terms import factors_of, read_terms
 from tfp_augbeta.spec.hazard import DROPOUT
 from tfp_augbeta.spec.labelled import label_ranges
 from tfp_augbeta.spec.records import Predictor, Specification
 from tfp_augbeta.spec.response import MASSES
-from tfp_augbeta.spec.terms import factors_of, read_terms
 
 
 def ratios(fit: Fitted, level: float = 0.95) -> pd.DataFrame:

@@ -19,7 +19,8 @@ def doctor() -> None:
         found = next(iter(distributions(name=name)), None)
         print(name, found.version if found else "is not installed under that name", flush=True)
 
-    from tfp_augbeta.runtime import find_device, kind_of, tf
+    from tfp_augbeta.backend.devices import find_device, kind_of
+    from tfp_augbeta.backend.runtime import tf
 
     print(f"\nFits run on {find_device(None)} unless another device is named.")
     model, names = _trial(), [device.name for device in tf.config.list_logical_devices()]
@@ -33,8 +34,8 @@ def doctor() -> None:
 
 
 def _check(model: ab.Model, device: str) -> bool:
+    from tfp_augbeta.backend.runtime import tf
     from tfp_augbeta.inference.gradient_check import MOST_ERROR, gradient_error
-    from tfp_augbeta.runtime import tf
 
     try:
         error = gradient_error(model, device)

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from tfp_augbeta.backend.runtime import Tensor, tf, tfp
 from tfp_augbeta.distributions.base import Prepared, off_the_bounds
 from tfp_augbeta.distributions.wrapping import WrappingDistribution
-from tfp_augbeta.runtime import Tensor, tf, tfp
 
 
 class BoundaryAugmented(WrappingDistribution):

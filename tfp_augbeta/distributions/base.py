@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tfp_augbeta.runtime import Distribution, Tensor, tf, tfd
+from tfp_augbeta.backend.runtime import Distribution, Tensor, tf, tfd
 
 type Prepared = tuple[Tensor, ...]
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tfp_augbeta.backend.runtime import Tensor, tf, tfd, tfp
 from tfp_augbeta.distributions.base import (
     Prepared,
     ResponseDistribution,
@@ -9,7 +10,6 @@ from tfp_augbeta.distributions.base import (
     off_the_bounds,
 )
 from tfp_augbeta.distributions.special import beta_log_density
-from tfp_augbeta.runtime import Tensor, tf, tfd, tfp
 
 
 class Beta(ResponseDistribution):

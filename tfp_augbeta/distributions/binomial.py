@@ -5,12 +5,12 @@ Each law is that of two independent counts given their sum, and takes its densit
 
 from typing import Any
 
+from tfp_augbeta.backend.runtime import Tensor, tf, tfd, tfp
 from tfp_augbeta.distributions.base import Prepared, ResponseDistribution, in_float64, is_count
 from tfp_augbeta.distributions.beta import Beta
 from tfp_augbeta.distributions.counts import NegativeBinomial2, Poisson
 from tfp_augbeta.distributions.special import saturated_poisson
 from tfp_augbeta.distributions.stock import Unprepared
-from tfp_augbeta.runtime import Tensor, tf, tfd, tfp
 
 _TERMS_AT_ONCE = 250_000
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from tfp_augbeta.backend.runtime import Tensor, tf, tfd, tfp
 from tfp_augbeta.distributions import special
 from tfp_augbeta.distributions.base import Prepared, ResponseDistribution, in_float64, is_count
-from tfp_augbeta.runtime import Tensor, tf, tfd, tfp
 
 
 class Poisson(ResponseDistribution):

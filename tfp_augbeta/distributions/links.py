@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tfp_augbeta.runtime import Tensor, tf
+from tfp_augbeta.backend.runtime import Tensor, tf
 
 
 def _logistic(predictor: Tensor) -> tuple[Tensor, Tensor]:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from tfp_augbeta.backend.runtime import Tensor, tf
 from tfp_augbeta.distributions.augmented import BoundaryAugmented
 from tfp_augbeta.distributions.base import Prepared, ResponseDistribution
 from tfp_augbeta.distributions.beta import Beta
-from tfp_augbeta.runtime import Tensor, tf
 
 
 class OrderedBeta(ResponseDistribution):

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from tfp_augbeta.backend.runtime import Tensor, tf, tfd
 from tfp_augbeta.distributions.base import Prepared, ResponseDistribution
 from tfp_augbeta.errors import InputError
-from tfp_augbeta.runtime import Tensor, tf, tfd
 
 _DOUBLINGS = 54  # Past 2 ** 53 a float is no longer a count.
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from tfp_augbeta.backend.runtime import Tensor, tf
 from tfp_augbeta.distributions.base import ResponseDistribution
 from tfp_augbeta.distributions.stock import as_response
-from tfp_augbeta.runtime import Tensor, tf
 
 
 class WrappingDistribution(ResponseDistribution):

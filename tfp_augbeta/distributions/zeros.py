@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from tfp_augbeta.backend.runtime import Tensor, tf, tfp
 from tfp_augbeta.distributions.base import Prepared, is_count
 from tfp_augbeta.distributions.wrapping import WrappingDistribution
-from tfp_augbeta.runtime import Tensor, tf, tfp
 
 
 class _ZeroMass(WrappingDistribution):

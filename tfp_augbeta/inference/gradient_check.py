@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tfp_augbeta.inference.chains import first_geometry
+from tfp_augbeta.backend.runtime import HOST, Tensor, tf
+from tfp_augbeta.inference.mcmc.chains import first_geometry
 from tfp_augbeta.inference.problem import Problem
-from tfp_augbeta.inference.target import Geometry, log_density
+from tfp_augbeta.inference.reparam.target import Geometry, log_density
 from tfp_augbeta.joint.arrays import Arrays, as_tensors
 from tfp_augbeta.joint.layout import capacity_for
 from tfp_augbeta.joint.structure import Structure
-from tfp_augbeta.runtime import HOST, Tensor, tf
 
 if TYPE_CHECKING:
     from tfp_augbeta.model import Model

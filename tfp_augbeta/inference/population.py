@@ -4,16 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tfp_augbeta.backend.runtime import Tensor, tf
 from tfp_augbeta.joint.arrays import Smoothing
-from tfp_augbeta.joint.chart import Chart
+from tfp_augbeta.joint.constraints import Constraints
 from tfp_augbeta.joint.priors import spread_sds, with_constants
 from tfp_augbeta.joint.structure import Structure
-from tfp_augbeta.runtime import Tensor, tf
 
 
-def chart_of(structure: Structure) -> Chart:
+def constraints_of(structure: Structure) -> Constraints:
     """The chart of the whole vector of population parameters."""
-    return Chart([node.laws[index].support for node in structure.nodes for index in node.free])
+    return Constraints(
+        [node.laws[index].support for node in structure.nodes for index in node.free]
+    )
 
 
 def coefficient_mask(structure: Structure) -> np.ndarray:
@@ -26,13 +28,13 @@ def _replaced(vector: Tensor, span: slice, part: Tensor) -> Tensor:
 
 
 def constrained(
-    structure: Structure, chart: Chart, smoothing: Sequence[Smoothing], theta: Tensor
+    structure: Structure, constraints: Constraints, smoothing: Sequence[Smoothing], theta: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The nodes' free entries, the features to which the sites respond, and the log determinant.
 
     The weights of smooths go through their own site, as a level's effects do.
     """
-    smooths, bent, log_dets = list(zip(structure.smoothed, smoothing, strict=True)), theta, []
+    smooths, warped, log_dets = list(zip(structure.smoothed, smoothing, strict=True)), theta, []
     for node, site in smooths:
         if node.sds and node.sds.free:
             # Below its knee a log sd has an exponential tail, which this makes a normal one.
@@ -40,9 +42,9 @@ def constrained(
             from_zero = [float(laws[index].support == (0, np.inf)) for index in node.sds.free]
             below = site.knees - theta[..., span]
             depth = tf.math.softplus(below) * from_zero
-            bent = _replaced(bent, span, theta[..., span] - depth * depth)
+            warped = _replaced(warped, span, theta[..., span] - depth * depth)
             log_dets.append(tf.math.log1p(2 * depth * tf.sigmoid(below)))
-    natural, log_det = chart.constrain(bent)
+    natural, log_det = constraints.constrain(warped)
     values = natural
     for node, site in smooths:
         assert node.sds

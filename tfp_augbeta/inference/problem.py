@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from tfp_augbeta.inference.population import chart_of, coefficient_mask, constrained
-from tfp_augbeta.inference.programs import bound_program
+from tfp_augbeta.backend.programs import bound_program
+from tfp_augbeta.backend.runtime import tf
+from tfp_augbeta.inference.population import coefficient_mask, constrained, constraints_of
 from tfp_augbeta.joint.arrays import Smoothing, as_tensors, lay_out
 from tfp_augbeta.joint.layout import Capacity, tiled_layout
 from tfp_augbeta.joint.response import with_prepared_response
 from tfp_augbeta.joint.structure import structure_of
-from tfp_augbeta.runtime import tf
 from tfp_augbeta.spec.dataset import Dataset
 from tfp_augbeta.spec.design import triangular_factor
 from tfp_augbeta.spec.labelled import dense_scale, to_labels, whole_node
@@ -41,7 +41,7 @@ class Problem:
         self.structure = structure_of(specification, self.layout.capacity.order)
         arrays = lay_out(specification, dataset, self.layout)
         self.arrays = with_prepared_response(self.structure, arrays)
-        self.chart = chart_of(self.structure)
+        self.constraints = constraints_of(self.structure)
         self.noise_shapes = [(len(group.loadings), group.count) for group in self.arrays.groups]
 
     def with_smoothing(self, smoothing: tuple[Smoothing, ...]) -> Problem:
@@ -99,7 +99,9 @@ class Problem:
 
     def natural(self, theta: np.ndarray) -> np.ndarray:
         """The nodes' free entries, side by side."""
-        return self._constrained(theta, 0) if self.arrays.smoothing else self.chart.values(theta)
+        return (
+            self._constrained(theta, 0) if self.arrays.smoothing else self.constraints.values(theta)
+        )
 
     def _constrained(self, theta: np.ndarray, result: int) -> np.ndarray:
         """In batches, since each draw of a formula's smooths has a matrix of its own."""
@@ -109,7 +111,7 @@ class Problem:
         )
         cells = len(flat) * sum(sum(node.sizes) ** 2 for node in self.structure.smoothed)
         parts = (
-            constrained(self.structure, self.chart, smoothing, tf.constant(batch, tf.float64))
+            constrained(self.structure, self.constraints, smoothing, tf.constant(batch, tf.float64))
             for batch in np.array_split(flat, 1 + cells // 10**7)
         )
         return np.concatenate([part[result] for part in parts]).reshape(theta.shape)
@@ -118,7 +120,7 @@ class Problem:
         """What the sites respond to."""
         if self.arrays.smoothing:
             return self._constrained(theta, 1)
-        return np.where(coefficient_mask(self.structure), self.chart.values(theta), theta)
+        return np.where(coefficient_mask(self.structure), self.constraints.values(theta), theta)
 
     def labelled(self, theta: np.ndarray) -> dict[str, np.ndarray]:
         """Each label's values, in the user's units."""
@@ -138,7 +140,7 @@ class Problem:
             if factor.sd.free:
                 sizes = [1 if z is None else np.sqrt(np.mean(z * z)) for z in group.loadings]
                 natural[spans[factor.sd.name]] = 0.5 / np.array(sizes)[factor.sd.free]
-        return self.chart.free(natural)
+        return self.constraints.free(natural)
 
     def unit_steps(self) -> np.ndarray:
         """Columns of steps that each move the predictors, or a log sd, by about 1."""
@@ -146,7 +148,7 @@ class Problem:
         for node, columns in self.regressions():
             own = np.arange(len(steps))[self.structure.spans[node.name]]
             weights = node.owners[:, node.free].sum(axis=0) > 0
-            keep = self.chart.unbounded[own] & ~weights
+            keep = self.constraints.unbounded[own] & ~weights
             steps[np.ix_(own[keep], own[keep])] = _inverse_root(columns[node.free][keep].T)
             steps[own[weights], own[weights]] = np.sqrt(columns.shape[1])
         return steps

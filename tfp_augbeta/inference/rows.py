@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
+from tfp_augbeta.backend.runtime import Tensor, tf
 from tfp_augbeta.joint.arrays import Arrays
 from tfp_augbeta.joint.response import Response
 from tfp_augbeta.joint.structure import Structure
-from tfp_augbeta.runtime import Tensor, tf
 
 
 def row_values(structure: Structure, arrays: Arrays, predictors: Mapping[str, Tensor]) -> Tensor:

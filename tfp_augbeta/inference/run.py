@@ -8,37 +8,38 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tfp_augbeta.backend.devices import find_device, kind_of
+from tfp_augbeta.backend.runtime import HOST, collector_paused, tf
 from tfp_augbeta.errors import FitError, InputError
-from tfp_augbeta.inference import width
-from tfp_augbeta.inference.advi import (
+from tfp_augbeta.inference import float_precision
+from tfp_augbeta.inference.marginal.posterior import MarginalPosterior
+from tfp_augbeta.inference.mcmc.chains import Chains, Jumpless
+from tfp_augbeta.inference.mcmc.nuts import sample
+from tfp_augbeta.inference.ml.fit import maximum_likelihood
+from tfp_augbeta.inference.problem import Problem
+from tfp_augbeta.inference.progress import Report
+from tfp_augbeta.inference.reparam.surrogate import Surrogate
+from tfp_augbeta.inference.reparam.target import Geometry
+from tfp_augbeta.inference.reparam.transport import Site, Sites
+from tfp_augbeta.inference.settings import NO_FLOAT64, Settings
+from tfp_augbeta.inference.vi.fit import VariationalFit, first_fitter, fit_variational
+from tfp_augbeta.inference.vi.report import (
     MOST_SAMPLED_WORK,
     report_sampled,
     report_variational,
     sampler_settings,
 )
-from tfp_augbeta.inference.bound import Bound
-from tfp_augbeta.inference.chains import Chains, Jumpless
-from tfp_augbeta.inference.ml.fit import maximum_likelihood
-from tfp_augbeta.inference.nuts import sample
-from tfp_augbeta.inference.problem import Problem
-from tfp_augbeta.inference.progress import Report
-from tfp_augbeta.inference.settings import NO_FLOAT64, Settings
-from tfp_augbeta.inference.smoothing import with_measured_smooths
-from tfp_augbeta.inference.surrogate import Surrogate
-from tfp_augbeta.inference.target import Geometry
-from tfp_augbeta.inference.transport import Site, Sites
-from tfp_augbeta.inference.variational import VariationalFit, first_fitter, fit_variational
-from tfp_augbeta.inference.verification import verify
+from tfp_augbeta.inference.vi.smoothing import with_measured_smooths
+from tfp_augbeta.inference.vi.verification import verify
 from tfp_augbeta.joint.arrays import Arrays
 from tfp_augbeta.joint.layout import Capacity
 from tfp_augbeta.posterior.record import Posterior
-from tfp_augbeta.runtime import HOST, collector_paused, find_device, kind_of, tf
 from tfp_augbeta.spec.dataset import Dataset
 from tfp_augbeta.spec.labelled import without_priors
 from tfp_augbeta.spec.records import Specification
 
 if TYPE_CHECKING:
-    from tfp_augbeta.inference.checkpoint import Checkpoint
+    from tfp_augbeta.inference.mcmc.checkpoint import Checkpoint
 
 _INACCURATE = (
     "Float32 disagrees with float64 on these data, so the estimates may be wrong. "
@@ -64,8 +65,8 @@ def run(
     device = _device(settings, wide=settings.method == "ml" or dtype == "float64")
     with collector_paused(), tf.device(HOST):
         if settings.strategy is not None:
-            from tfp_augbeta.inference.checkpoint import fingerprints
-            from tfp_augbeta.inference.shards import agreed
+            from tfp_augbeta.inference.mcmc.checkpoint import fingerprints
+            from tfp_augbeta.inference.mcmc.shards import agreed
 
             digests = fingerprints(specification, dataset, capacity)
             settings = agreed(settings, digests, checkpointed=bool(checkpoint))
@@ -77,7 +78,7 @@ def run(
         if settings.dtype is None and dtype != "float64":
             try:
                 return _attempt(problem, settings, "float32", report, checkpoint)
-            except width.Float32Error, FitError:
+            except float_precision.Float32Error, FitError:
                 report("Changing to float64", 0, None)
                 problem = problem.on(_device(settings, wide=True))
         return _attempt(problem, settings, settings.dtype or "float64", report, checkpoint)
@@ -109,11 +110,11 @@ def _kind(settings: Settings, device: str) -> str:
 
 def _chains_for(settings: Settings) -> type[Chains]:
     if settings.strategy is not None:
-        from tfp_augbeta.inference.shards import Sharded
+        from tfp_augbeta.inference.mcmc.shards import Sharded
 
         return Sharded
     if settings.batched:
-        from tfp_augbeta.inference.batch import Batch
+        from tfp_augbeta.inference.mcmc.batch import Batch
 
         return Batch
     return Chains
@@ -122,7 +123,7 @@ def _chains_for(settings: Settings) -> type[Chains]:
 def _faults(settings: Settings, holds: bool) -> list[str]:
     """What follows from a check of float32."""
     if not holds and settings.dtype is None:
-        raise width.Float32Error
+        raise float_precision.Float32Error
     return [] if holds else [_INACCURATE]
 
 
@@ -160,7 +161,7 @@ def _variational(
     report("Variational fit", 0, None)
     with _breakdown_explained():
         fit = fit_variational(fitter, random)
-    holds = dtype == "float64" or width.holds_at_surrogate(fitter, fit, random)
+    holds = dtype == "float64" or float_precision.holds_at_surrogate(fitter, fit, random)
     return fit, _faults(settings, holds)
 
 
@@ -181,9 +182,11 @@ def _advi(problem: Problem, settings: Settings, dtype: str, report: Report) -> P
     report("ADVI fell short, so compiling NUTS", 0, None)
     sampling = sampler_settings(problem, settings)
     kernel = _chains_for(sampling).compile(problem, dtype, sampling)
-    start = width.levelled(problem.on(HOST), fit.surrogate, fit.sites)
-    bound = fit.bound if isinstance(fit.bound, Bound) else Jumpless(problem, dtype)
-    sampled = _sampled(bound, kernel, *start, sampling, report)
+    start = float_precision.levelled(problem.on(HOST), fit.surrogate, fit.sites)
+    marginal = (
+        fit.marginal if isinstance(fit.marginal, MarginalPosterior) else Jumpless(problem, dtype)
+    )
+    sampled = _sampled(marginal, kernel, *start, sampling, report)
     if sampled.details.get("interrupted"):
         raise KeyboardInterrupt
     return _with(report_sampled(fit, verdict, sampled, settings.draws), problems)
@@ -199,28 +202,33 @@ def _nuts(
         start = checkpoint.start
         settings, problems = replace(settings, batched=start["batched"]), start["problems"]
         sites = Sites(start["sites"][0], tuple(Site(*site) for site in start["sites"][1]))
-        arrays, geometry = width.levelled(host, Surrogate(*start["surrogate"]), sites)
-        jumper = Bound(problem, dtype, sites, random) if start["jumps"] else None
+        arrays, geometry = float_precision.levelled(host, Surrogate(*start["surrogate"]), sites)
+        jumper = MarginalPosterior(problem, dtype, sites, random) if start["jumps"] else None
         kernel = _chains_for(settings).compile(problem, dtype, settings)
     else:
         fitter = first_fitter(problem, dtype, random)
         with ThreadPoolExecutor(1) as background:
             compiling = background.submit(_chains_for(settings).compile, problem, dtype, settings)
             fit, problems = _variational(fitter, settings, dtype, random, report)
-            arrays, geometry = width.levelled(host, fit.surrogate, fit.sites)
-        kernel, jumper = compiling.result(), fit.bound if isinstance(fit.bound, Bound) else None
+            arrays, geometry = float_precision.levelled(host, fit.surrogate, fit.sites)
+        kernel, jumper = (
+            compiling.result(),
+            fit.marginal if isinstance(fit.marginal, MarginalPosterior) else None,
+        )
         del fit, fitter  # A cohort's chunks are a second copy of its data.
         if checkpoint:
             start = {"surrogate": geometry.surrogate, "sites": geometry.sites, "problems": problems}
             start |= {"dtype": dtype, "batched": settings.batched, "jumps": jumper is not None}
             checkpoint.begin(start)
 
-    bound = jumper or Jumpless(problem, dtype)
-    return _with(_sampled(bound, kernel, arrays, geometry, settings, report, checkpoint), problems)
+    marginal = jumper or Jumpless(problem, dtype)
+    return _with(
+        _sampled(marginal, kernel, arrays, geometry, settings, report, checkpoint), problems
+    )
 
 
 def _sampled(
-    bound: Bound | Jumpless,
+    marginal: MarginalPosterior | Jumpless,
     kernel: Callable[..., Any],
     arrays: Arrays,
     geometry: Geometry,
@@ -231,8 +239,10 @@ def _sampled(
     """Run the chains, and check float32 again at their warm-up draws."""
 
     def check(geometry: Geometry, positions: np.ndarray, densities: np.ndarray) -> list[str]:
-        given = bound.problem.on(HOST), arrays, geometry, positions, densities
-        return _faults(settings, bound.dtype == "float64" or width.holds_at_draws(*given))
+        given = marginal.problem.on(HOST), arrays, geometry, positions, densities
+        return _faults(
+            settings, marginal.dtype == "float64" or float_precision.holds_at_draws(*given)
+        )
 
-    chains = _chains_for(settings)(bound, kernel, arrays, geometry, _streams(settings)[1:])
+    chains = _chains_for(settings)(marginal, kernel, arrays, geometry, _streams(settings)[1:])
     return sample(chains, settings, check, report, checkpoint)

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfp_augbeta.backend.runtime import Tensor, tf
 from tfp_augbeta.joint.layout import Layout
-from tfp_augbeta.runtime import Tensor, tf
 from tfp_augbeta.spec.dataset import Dataset
-from tfp_augbeta.spec.hazard import Stays
+from tfp_augbeta.spec.hazard import FollowUp
 from tfp_augbeta.spec.records import Hazard, Specification
 
 
@@ -41,7 +41,7 @@ class Group(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    """`Stays` with the subjects' slots last, and the constants of their `Hazard`."""
+    """`FollowUp` with the subjects' slots last, and the constants of their `Hazard`."""
 
     planned: Tensor
     offset: Tensor
@@ -54,7 +54,7 @@ class Schedule(NamedTuple):
         return Schedule._make([*(part[..., subjects] for part in self[:4]), *self[4:]])
 
 
-def schedule_of(hazard: Hazard, stays: Stays, slots: np.ndarray, count: int) -> Schedule:
+def schedule_of(hazard: Hazard, stays: FollowUp, slots: np.ndarray, count: int) -> Schedule:
     """In the user's units. Spare slots have no planned visit."""
     parts = []
     for part in (stays.planned, stays.offset, stays.matrix, stays.last):

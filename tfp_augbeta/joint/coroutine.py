@@ -4,13 +4,13 @@ from collections.abc import Generator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from tfp_augbeta.backend.runtime import Tensor, tf, tfd
 from tfp_augbeta.joint.arrays import Arrays
+from tfp_augbeta.joint.dropout import DropoutLikelihood, Risk, WithLeaving
 from tfp_augbeta.joint.effects import Effects, effect_law
-from tfp_augbeta.joint.leaving import Leaving, Risk, WithLeaving
 from tfp_augbeta.joint.priors import Prior, coefficients, with_constants
 from tfp_augbeta.joint.response import Response, linear_predictors
 from tfp_augbeta.joint.structure import Structure
-from tfp_augbeta.runtime import Tensor, tf, tfd
 from tfp_augbeta.spec.covariance import scale_triangle
 from tfp_augbeta.spec.records import Node
 
@@ -52,7 +52,7 @@ def observed_nodes(
     if (hazard := structure.hazard) and (schedule := arrays.schedule):
         given = coefficients(hazard.node, nodes, schedule.location)
         risk = Risk(schedule, given, nodes[hazard.loadings.name], laws[hazard.factor])
-        return [Leaving(risk, effects[hazard.factor]), *found]
+        return [DropoutLikelihood(risk, effects[hazard.factor]), *found]
     return found
 
 

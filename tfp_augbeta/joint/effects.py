@@ -4,9 +4,9 @@ import math
 from functools import cached_property
 from typing import Any
 
+from tfp_augbeta.backend.runtime import Tensor, tf, tfd, tfp
 from tfp_augbeta.distributions.special import exp_excess, log_gamma_excess
 from tfp_augbeta.joint.node import NodeDistribution
-from tfp_augbeta.runtime import Tensor, tf, tfd, tfp
 from tfp_augbeta.spec.covariance import Matrix, dot, gram, invert_triangle, total
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
+from tfp_augbeta.backend.runtime import Tensor, tf
 from tfp_augbeta.joint.arrays import Arrays
 from tfp_augbeta.joint.structure import Structure
-from tfp_augbeta.runtime import Tensor, tf
 
 
 def with_effects(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
-from tfp_augbeta.runtime import Distribution, Tensor, tf, tfd
+from tfp_augbeta.backend.runtime import Distribution, Tensor, tf, tfd
 
 
 class NodeDistribution(Distribution):

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from scipy.special import betaln
 
-from tfp_augbeta.joint.chart import Chart
+from tfp_augbeta.backend.runtime import Tensor, tf, tfd, tfp
+from tfp_augbeta.joint.constraints import Constraints
 from tfp_augbeta.joint.node import NodeDistribution
-from tfp_augbeta.runtime import Tensor, tf, tfd, tfp
-from tfp_augbeta.spec.laws import Law
+from tfp_augbeta.spec.laws import PriorSpec
 from tfp_augbeta.spec.records import Node
 
 
@@ -76,7 +76,7 @@ _MAKERS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _vector_law(laws: list[Law], dtype: Any) -> Any:
+def _vector_law(laws: list[PriorSpec], dtype: Any) -> Any:
     if laws[0].distribution is not None:
         return tfd.BatchBroadcast(laws[0].distribution, to_shape=[len(laws)])
     return _MAKERS[laws[0].name](*np.array([law.arguments for law in laws], dtype.as_numpy_dtype).T)
@@ -109,7 +109,7 @@ class Prior(NodeDistribution):
         return tf.concat([tf.cast(part, self.dtype) for part in parts], -1)
 
     def _default_event_space_bijector(self) -> Any:
-        return Chart([law.support for law in self._laws])
+        return Constraints([law.support for law in self._laws])
 
 
 def with_constants(node: Node, free: Tensor | None, dtype: Any) -> Tensor:

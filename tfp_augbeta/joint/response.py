@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tfp_augbeta.backend.runtime import Tensor, tf
 from tfp_augbeta.distributions.augmented import BoundaryAugmented
 from tfp_augbeta.distributions.links import INVERSE_LINKS, two_masses
 from tfp_augbeta.distributions.stock import as_response
@@ -12,7 +13,6 @@ from tfp_augbeta.joint.group_terms import with_effects
 from tfp_augbeta.joint.node import NodeDistribution
 from tfp_augbeta.joint.priors import coefficients
 from tfp_augbeta.joint.structure import Structure
-from tfp_augbeta.runtime import Tensor, tf
 from tfp_augbeta.spec.response import TRIALS
 
 

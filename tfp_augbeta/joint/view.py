@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tfp_augbeta.backend.runtime import Tensor, tf, tfp
 from tfp_augbeta.distributions.base import off_the_bounds
 from tfp_augbeta.errors import InputError
 from tfp_augbeta.joint.arrays import as_tensors, lay_out
@@ -14,7 +15,6 @@ from tfp_augbeta.joint.effects import effect_law
 from tfp_augbeta.joint.layout import plain_layout
 from tfp_augbeta.joint.response import with_prepared_response
 from tfp_augbeta.joint.structure import structure_of
-from tfp_augbeta.runtime import Tensor, tf, tfp
 from tfp_augbeta.spec.dataset import Dataset
 from tfp_augbeta.spec.records import Specification
 

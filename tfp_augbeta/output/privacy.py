@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from tfp_augbeta.analysis.settings import coded_levels, factor_levels, listed
+from tfp_augbeta.analysis.predict.settings import coded_levels, factor_levels, listed
 from tfp_augbeta.errors import InputError
 from tfp_augbeta.posterior.fitted import Fitted
 from tfp_augbeta.spec.columns import select

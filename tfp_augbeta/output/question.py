@@ -1,11 +1,11 @@
 """The comparison that a report makes when it is told of none."""
 
 from tfp_augbeta.analysis.effects import possible_subjects
-from tfp_augbeta.analysis.settings import fitted_covariates
+from tfp_augbeta.analysis.predict.settings import fitted_covariates
 from tfp_augbeta.posterior.fitted import Fitted
 from tfp_augbeta.spec.design import FEW_LEVELS
-from tfp_augbeta.spec.formula import variables
-from tfp_augbeta.spec.terms import read_terms
+from tfp_augbeta.spec.formula.parse import variables
+from tfp_augbeta.spec.formula.terms import read_terms
 
 
 def arm_and_time(fit: Fitted) -> tuple[str | None, str | None]:

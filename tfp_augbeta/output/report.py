@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader
 
 from tfp_augbeta import __version__
-from tfp_augbeta.analysis.settings import listed
+from tfp_augbeta.analysis.predict.settings import listed
 from tfp_augbeta.errors import InputError, choices
 from tfp_augbeta.fit import Fit
 from tfp_augbeta.inference.settings import check_seed

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tfp_augbeta.analysis.criteria import INFLUENTIAL
-from tfp_augbeta.analysis.extrapolation import EXTRAPOLATED
-from tfp_augbeta.analysis.interactions import IMPOSED
-from tfp_augbeta.analysis.settings import listed
-from tfp_augbeta.analysis.targets import MEDIAN
+from tfp_augbeta.analysis.loo.criteria import INFLUENTIAL
+from tfp_augbeta.analysis.predict.extrapolation import EXTRAPOLATED
+from tfp_augbeta.analysis.predict.interactions import IMPOSED
+from tfp_augbeta.analysis.predict.settings import listed
+from tfp_augbeta.analysis.predict.targets import MEDIAN
 from tfp_augbeta.errors import InputError, counted, some
 from tfp_augbeta.fit import Fit
 from tfp_augbeta.output import plots

@@ -13,7 +13,7 @@ from tfp_augbeta.families.links import LINKS
 from tfp_augbeta.families.record import Family, Parameter
 from tfp_augbeta.spec.factors import gather_factors, with_laws
 from tfp_augbeta.spec.first_data import typed_formula, typed_response
-from tfp_augbeta.spec.formula import Formula, as_code, parse
+from tfp_augbeta.spec.formula.parse import Formula, as_code, parse
 from tfp_augbeta.spec.hazard import build_hazard, hazard_formula
 from tfp_augbeta.spec.notes import column_notes, offset_notes
 from tfp_augbeta.spec.predictors import (

@@ -11,10 +11,10 @@ from formulaic.parser.types import Factor, Term
 
 from tfp_augbeta.errors import InputError, some
 from tfp_augbeta.spec.columns import rows_phrase
+from tfp_augbeta.spec.formula.terms import factors_of
+from tfp_augbeta.spec.formula.vocabulary import usage
 from tfp_augbeta.spec.levels import is_factor, levels_of, with_levels
 from tfp_augbeta.spec.term_checks import check_width
-from tfp_augbeta.spec.terms import factors_of
-from tfp_augbeta.spec.vocabulary import usage
 
 
 def bare(value: Any) -> Any:

@@ -13,8 +13,8 @@ import pandas as pd
 from tfp_augbeta.errors import InputError
 from tfp_augbeta.spec import columns
 from tfp_augbeta.spec.column_types import conform
-from tfp_augbeta.spec.formula import renames_levels, variables
-from tfp_augbeta.spec.hazard import Stays, read_stays
+from tfp_augbeta.spec.formula.parse import renames_levels, variables
+from tfp_augbeta.spec.hazard import FollowUp, read_stays
 from tfp_augbeta.spec.predictors import total_offset
 from tfp_augbeta.spec.records import Factor, Specification
 from tfp_augbeta.spec.response import MASSES, TRIALS
@@ -45,7 +45,7 @@ class Dataset:
     matrices: dict[str, np.ndarray]
     offsets: dict[str, np.ndarray]
     groupings: tuple[Grouping, ...]
-    stays: Stays | None = None
+    stays: FollowUp | None = None
 
     def __len__(self) -> int:
         return int(self.used.sum())

@@ -13,13 +13,13 @@ from tfp_augbeta.errors import InputError, counted, some
 from tfp_augbeta.spec.coding import bare, coded_matrix, factor_levels
 from tfp_augbeta.spec.column_types import ColumnTypes, column_types, conform, readable_rows
 from tfp_augbeta.spec.columns import select
-from tfp_augbeta.spec.expressions import check_names, evaluate, learn
-from tfp_augbeta.spec.formula import variables
+from tfp_augbeta.spec.formula.expressions import check_names, evaluate, learn
+from tfp_augbeta.spec.formula.parse import variables
+from tfp_augbeta.spec.formula.terms import factors_of, read_terms
 from tfp_augbeta.spec.levels import places
 from tfp_augbeta.spec.splines import Spline
 from tfp_augbeta.spec.term_checks import FEW_LEVELS as FEW_LEVELS
 from tfp_augbeta.spec.term_checks import check_code, check_column, check_size
-from tfp_augbeta.spec.terms import factors_of, read_terms
 
 INTERCEPT = "Intercept"
 _ROUNDING = 1e-7  # Among numbers of about 1, anything smaller is an error of arithmetic.

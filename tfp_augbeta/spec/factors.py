@@ -9,8 +9,8 @@ import numpy as np
 
 from tfp_augbeta.errors import InputError, choices, some
 from tfp_augbeta.spec.design import INTERCEPT, Design
-from tfp_augbeta.spec.formula import Formula, GroupTerm
-from tfp_augbeta.spec.laws import Law
+from tfp_augbeta.spec.formula.parse import Formula, GroupTerm
+from tfp_augbeta.spec.laws import PriorSpec
 from tfp_augbeta.spec.predictors import Designs
 from tfp_augbeta.spec.priors import DEFAULT_CORRELATION, DEFAULT_DF, DEFAULT_SD, PriorChoices
 from tfp_augbeta.spec.records import Factor, Node, correlated_pairs
@@ -147,9 +147,11 @@ def _factor(
     )
 
 
-def _partial(law: Law, later: int) -> Law:
+def _partial(law: PriorSpec, later: int) -> PriorSpec:
     """Under LKJ the partial correlations of a C-vine are independent, each a two-effect LKJ."""
-    return Law("lkj", (law.arguments[0] + later / 2,), law.support) if law.name == "lkj" else law
+    return (
+        PriorSpec("lkj", (law.arguments[0] + later / 2,), law.support) if law.name == "lkj" else law
+    )
 
 
 def _check_effects(

@@ -5,8 +5,8 @@ from copy import replace
 import pandas as pd
 
 from tfp_augbeta.spec.column_types import column_types
-from tfp_augbeta.spec.expressions import check_unlearned
-from tfp_augbeta.spec.formula import Formula, unquoted, variables
+from tfp_augbeta.spec.formula.expressions import check_unlearned
+from tfp_augbeta.spec.formula.parse import Formula, unquoted, variables
 from tfp_augbeta.spec.response import Response
 from tfp_augbeta.spec.selection import Selection
 

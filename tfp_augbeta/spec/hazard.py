@@ -9,7 +9,7 @@ import pandas as pd
 from tfp_augbeta.errors import InputError, choices, some
 from tfp_augbeta.families.links import LINKS
 from tfp_augbeta.families.record import Parameter
-from tfp_augbeta.spec.formula import Formula, parse
+from tfp_augbeta.spec.formula.parse import Formula, parse
 from tfp_augbeta.spec.planned import could_leave
 from tfp_augbeta.spec.predictors import Designs, regression_predictor, total_offset
 from tfp_augbeta.spec.priors import DEFAULT_LOADING, PriorChoices
@@ -23,7 +23,7 @@ _PARAMETER = Parameter(DROPOUT, "logit", "P(a visit is the subject's last)", np.
 
 
 @dataclass(frozen=True, eq=False)
-class Stays:
+class FollowUp:
     """How long each subject stayed. Nobody can leave at the last visit, so it has no cell.
 
     Attributes
@@ -40,8 +40,8 @@ class Stays:
     matrix: np.ndarray
     last: np.ndarray
 
-    def __getitem__(self, subjects: np.ndarray) -> Stays:
-        return Stays(*(part[subjects] for part in vars(self).values()))
+    def __getitem__(self, subjects: np.ndarray) -> FollowUp:
+        return FollowUp(*(part[subjects] for part in vars(self).values()))
 
     @property
     def at_risk(self) -> np.ndarray:
@@ -133,10 +133,10 @@ def build_hazard(
     )
 
 
-def read_stays(hazard: Hazard, factor: Factor, selection: Selection) -> Stays:
+def read_stays(hazard: Hazard, factor: Factor, selection: Selection) -> FollowUp:
     seen, planned, rows = could_leave(hazard.dropout, factor, selection)
     design, formula = hazard.predictor.design, hazard.predictor.formula
     assert design and formula
     offset, matrix = np.zeros(planned.shape), np.zeros((*planned.shape, len(design.columns)))
     offset[planned], matrix[planned] = total_offset(formula, rows), design.matrix(rows)
-    return Stays(planned, offset, matrix, seen.last)
+    return FollowUp(planned, offset, matrix, seen.last)

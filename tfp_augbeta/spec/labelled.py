@@ -8,7 +8,7 @@ import numpy as np
 from tfp_augbeta.errors import InputError, choices, some
 from tfp_augbeta.families.links import LINKS
 from tfp_augbeta.spec.covariance import scale_triangle
-from tfp_augbeta.spec.laws import Law
+from tfp_augbeta.spec.laws import PriorSpec
 from tfp_augbeta.spec.records import Factor, Node, Specification, correlated_pairs
 
 
@@ -167,5 +167,7 @@ def without_priors(specification: Specification) -> Specification:
     """The same model with each prior flat over the parameter's whole range. Constants stay."""
     ranges = label_ranges(specification)
     return specification.with_laws(
-        lambda label, law: law if law.is_constant else Law("flat", ranges[label], ranges[label])
+        lambda label, law: (
+            law if law.is_constant else PriorSpec("flat", ranges[label], ranges[label])
+        )
     )

@@ -30,7 +30,7 @@ _LAWS: dict[str, tuple[tuple[str, ...], tuple[float, float]]] = {
 
 
 @dataclass(frozen=True)
-class Law:
+class PriorSpec:
     """A scalar prior. `distribution` holds the user's own TFP object, if that is what it is."""
 
     name: str
@@ -46,7 +46,7 @@ class Law:
         return f"{self.name}({', '.join(f'{value:.10g}' for value in self.arguments)})"
 
 
-def read_law(given: Any, key: str) -> Law:
+def read_law(given: Any, key: str) -> PriorSpec:
     """The law that text or a TFP distribution stands for; `key` names it in messages."""
     if hasattr(given, "experimental_default_event_space_bijector"):
         return _from_distribution(given, key)
@@ -74,10 +74,10 @@ def read_law(given: Any, key: str) -> Law:
             raise InputError(f"{usage} with low below high.")
     if name == "constant":
         support = values["value"], values["value"]
-    return Law(name, tuple(values.values()), support)
+    return PriorSpec(name, tuple(values.values()), support)
 
 
-def _from_distribution(given: Any, key: str) -> Law:
+def _from_distribution(given: Any, key: str) -> PriorSpec:
     bijector = given.experimental_default_event_space_bijector()
     if given.batch_shape.rank or given.event_shape.rank or bijector is None:
         raise InputError(f"The prior for '{key}' must be a continuous law of one number.")
@@ -89,14 +89,14 @@ def _from_distribution(given: Any, key: str) -> Law:
         for name, value in given.parameters.items()
         if name in given.parameter_properties() and hasattr(value, "__float__")
     ]
-    return Law(f"tfd.{type(given).__name__}", tuple(arguments), (low, high), given)
+    return PriorSpec(f"tfd.{type(given).__name__}", tuple(arguments), (low, high), given)
 
 
-def within(law: Law, limits: tuple[float, float], label: str) -> Law:
+def within(law: PriorSpec, limits: tuple[float, float], label: str) -> PriorSpec:
     """The law, if it stays in the parameter's range; a centred law folds, as in Stan."""
     low, high = limits
     if limits == _POSITIVE and f"half_{law.name}" in _LAWS and law.arguments[-2] == 0:
-        return Law(f"half_{law.name}", law.arguments[:-2] + law.arguments[-1:], _POSITIVE)
+        return PriorSpec(f"half_{law.name}", law.arguments[:-2] + law.arguments[-1:], _POSITIVE)
     correlation = limits == (-1, 1)
     fits = low <= law.support[0] and law.support[1] <= high and (correlation or law.name != "lkj")
     if law.is_constant:

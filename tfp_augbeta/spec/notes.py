@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from tfp_augbeta.errors import some
-from tfp_augbeta.spec.expressions import numbers
-from tfp_augbeta.spec.formula import variables
+from tfp_augbeta.spec.formula.expressions import numbers
+from tfp_augbeta.spec.formula.parse import variables
 from tfp_augbeta.spec.records import Predictor
 from tfp_augbeta.spec.term_checks import FEW_LEVELS, NUMERIC, mostly
 

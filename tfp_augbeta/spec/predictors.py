@@ -9,8 +9,8 @@ import pandas as pd
 from tfp_augbeta.families.links import LINKS
 from tfp_augbeta.families.record import Parameter
 from tfp_augbeta.spec.design import INTERCEPT, Design, freeze
-from tfp_augbeta.spec.expressions import numbers
-from tfp_augbeta.spec.formula import Formula, SmoothTerm
+from tfp_augbeta.spec.formula.expressions import numbers
+from tfp_augbeta.spec.formula.parse import Formula, SmoothTerm
 from tfp_augbeta.spec.laws import read_law
 from tfp_augbeta.spec.priors import (
     DEFAULT_INTERCEPT,

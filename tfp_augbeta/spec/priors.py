@@ -5,7 +5,7 @@ from typing import Any
 
 from tfp_augbeta.errors import InputError, choices
 from tfp_augbeta.families.record import Family
-from tfp_augbeta.spec.laws import Law, read_law, within
+from tfp_augbeta.spec.laws import PriorSpec, read_law, within
 
 _CLASSES = ("b", "sd", "cor", "sds", "loading")
 _PAPER = {"b": "normal(0, 10)", "sd": "inverse_gamma(0.001, 0.001)", "cor": "lkj(1)"}
@@ -46,7 +46,7 @@ class PriorChoices:
         """Whether this very label is a key."""
         return _compact(label) in self._laws
 
-    def find(self, label: str, limits: tuple[float, float]) -> Law | None:
+    def find(self, label: str, limits: tuple[float, float]) -> PriorSpec | None:
         """The user's prior for a label, or None where the default applies."""
         for key in _keys(label):
             if _compact(key) in self._laws:

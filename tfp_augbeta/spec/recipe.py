@@ -10,7 +10,7 @@ import pandas as pd
 
 from tfp_augbeta.errors import InputError, some
 from tfp_augbeta.families.record import Family
-from tfp_augbeta.spec.formula import parse, unquoted
+from tfp_augbeta.spec.formula.parse import parse, unquoted
 from tfp_augbeta.spec.records import Specification
 
 PLACEHOLDER = "{outcome}"

@@ -15,8 +15,8 @@ import numpy as np
 
 from tfp_augbeta.families.record import Family
 from tfp_augbeta.spec.design import Design
-from tfp_augbeta.spec.formula import Formula
-from tfp_augbeta.spec.laws import Law
+from tfp_augbeta.spec.formula.parse import Formula
+from tfp_augbeta.spec.laws import PriorSpec
 from tfp_augbeta.spec.response import Response
 from tfp_augbeta.spec.schedule import Dropout
 
@@ -31,7 +31,7 @@ class Node:
 
     name: str
     kind: Literal["b", "natural", "sd", "cor", "df", "loading"]
-    laws: tuple[Law, ...]
+    laws: tuple[PriorSpec, ...]
     sds: Node | None = None
     sizes: tuple[int, ...] = ()
 
@@ -107,7 +107,7 @@ class Factor:
     sd: Node
     cor: Node
     labels: tuple[str, ...]
-    priors: tuple[tuple[Law, bool], ...]
+    priors: tuple[tuple[PriorSpec, bool], ...]
     law: str = "normal"
     df: Node | None = None
 
@@ -214,7 +214,7 @@ class Specification:
         labels, weights = (at for _, own in self.labelled_nodes for at in own), set(self.weights)
         return sorted(labels, key=weights.__contains__)
 
-    def with_laws(self, law_of: Callable[[str, Law], Law]) -> Specification:
+    def with_laws(self, law_of: Callable[[str, PriorSpec], PriorSpec]) -> Specification:
         """With each prior replaced, given its label."""
         labels = {id(node): own for node, own in self.labelled_nodes}
 

@@ -11,10 +11,10 @@ import pandas as pd
 from tfp_augbeta.errors import InputError, some
 from tfp_augbeta.spec.column_types import ColumnTypes, conform
 from tfp_augbeta.spec.columns import rows_phrase
-from tfp_augbeta.spec.expressions import evaluate, finite_numbers, numbers
-from tfp_augbeta.spec.formula import variables
+from tfp_augbeta.spec.formula.expressions import evaluate, finite_numbers, numbers
+from tfp_augbeta.spec.formula.parse import variables
+from tfp_augbeta.spec.formula.syntax import split, unquoted
 from tfp_augbeta.spec.levels import is_factor, levels_of, places
-from tfp_augbeta.spec.syntax import split, unquoted
 
 MASSES = {"zero": 0.0, "one": 1.0}
 TRIALS = "trials"

@@ -9,7 +9,7 @@ import pandas as pd
 
 from tfp_augbeta.errors import InputError
 from tfp_augbeta.spec import columns
-from tfp_augbeta.spec.formula import Formula, parse, variables
+from tfp_augbeta.spec.formula.parse import Formula, parse, variables
 from tfp_augbeta.spec.records import Specification
 from tfp_augbeta.spec.response import Response
 from tfp_augbeta.spec.schedule import Dropout

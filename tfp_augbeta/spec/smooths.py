@@ -9,11 +9,11 @@ import pandas as pd
 from tfp_augbeta.errors import InputError
 from tfp_augbeta.spec.columns import numbered
 from tfp_augbeta.spec.design import Design, triangular_factor
-from tfp_augbeta.spec.expressions import as_table
-from tfp_augbeta.spec.formula import SmoothTerm
+from tfp_augbeta.spec.formula.expressions import as_table
+from tfp_augbeta.spec.formula.parse import SmoothTerm
+from tfp_augbeta.spec.formula.terms import factors_of, read_terms
 from tfp_augbeta.spec.knots import knots_of
 from tfp_augbeta.spec.splines import Spline, line_of, rotation_of
-from tfp_augbeta.spec.terms import factors_of, read_terms
 
 MOST_WEIGHTS = 200
 

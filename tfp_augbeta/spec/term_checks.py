@@ -8,8 +8,8 @@ import pandas as pd
 
 from tfp_augbeta.errors import InputError
 from tfp_augbeta.spec.columns import rows_phrase
-from tfp_augbeta.spec.evaluation import MOST_COLUMNS
-from tfp_augbeta.spec.expressions import as_table
+from tfp_augbeta.spec.formula.evaluation import MOST_COLUMNS
+from tfp_augbeta.spec.formula.expressions import as_table
 
 FEW_LEVELS = 6  # As many as arms or visits usually have.
 NUMERIC = r"\s*[-+\u2212$\u20ac\u00a3(<>]*[\d.,'\u2019\s]*\d\.?([eE][-+]?\d+)?\s*[%$\u20ac)]?"

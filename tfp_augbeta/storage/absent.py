@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from tfp_augbeta.errors import InputError
 from tfp_augbeta.families.builtin import find_family
 from tfp_augbeta.families.record import Family
-from tfp_augbeta.spec.laws import Law
+from tfp_augbeta.spec.laws import PriorSpec
 from tfp_augbeta.spec.priors import PriorChoices
 from tfp_augbeta.spec.records import Specification
 
@@ -61,7 +61,7 @@ def with_priors(specification: Specification, given: object) -> Specification:
     """Put back the TFP priors, from the `priors=` that the model had."""
     chosen = PriorChoices(given, specification.family)
 
-    def restored(label: str, law: Law) -> Law:
+    def restored(label: str, law: PriorSpec) -> PriorSpec:
         if law.distribution is None:
             return law
         found = chosen.find(label, (-1, 1) if label.startswith("cor_") else (-inf, inf))

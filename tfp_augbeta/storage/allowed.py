@@ -8,11 +8,11 @@ import builtins
 from collections.abc import Iterator
 
 from tfp_augbeta.errors import InputError
-from tfp_augbeta.spec.code import Code
+from tfp_augbeta.spec.formula.code import Code
+from tfp_augbeta.spec.formula.syntax import unquoted
+from tfp_augbeta.spec.formula.terms import factors_of, read_terms
+from tfp_augbeta.spec.formula.vocabulary import OFFERED, SUMMARIES_OF_LIBRARIES
 from tfp_augbeta.spec.records import Specification
-from tfp_augbeta.spec.syntax import unquoted
-from tfp_augbeta.spec.terms import factors_of, read_terms
-from tfp_augbeta.spec.vocabulary import OFFERED, SUMMARIES_OF_LIBRARIES
 
 _CALLS = {"Q", *OFFERED}
 # Of NumPy, of `contr`, or of a column.

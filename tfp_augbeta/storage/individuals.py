@@ -14,7 +14,7 @@ from tfp_augbeta.spec import columns
 from tfp_augbeta.spec.columns import FEW_ROWS, names_a_person
 from tfp_augbeta.spec.dataset import covariates
 from tfp_augbeta.spec.design import FEW_LEVELS, Design
-from tfp_augbeta.spec.formula import variables
+from tfp_augbeta.spec.formula.parse import variables
 from tfp_augbeta.spec.planned import could_leave
 from tfp_augbeta.spec.records import Specification
 from tfp_augbeta.spec.selection import Selection, select_for

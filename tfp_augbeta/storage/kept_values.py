@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tfp_augbeta.spec.code import arguments, called
 from tfp_augbeta.spec.column_types import conform
 from tfp_augbeta.spec.design import Design
-from tfp_augbeta.spec.expressions import learning_calls
-from tfp_augbeta.spec.formula import variables
-from tfp_augbeta.spec.functions import cut_range
+from tfp_augbeta.spec.formula.code import arguments, called
+from tfp_augbeta.spec.formula.expressions import learning_calls
+from tfp_augbeta.spec.formula.functions import cut_range
+from tfp_augbeta.spec.formula.parse import variables
+from tfp_augbeta.spec.formula.terms import factors_of, read_terms
 from tfp_augbeta.spec.levels import is_factor
-from tfp_augbeta.spec.terms import factors_of, read_terms
 
 _ORDER_STATISTICS = ("min", "max", "median", "nanmedian", "quantile", "percentile")
 _GIVEN_KNOTS = ("knots", "lower_bound", "upper_bound", "Boundary_knots")

@@ -8,13 +8,13 @@ from typing import Any
 
 import pandas as pd
 
-from tfp_augbeta.spec.code import Code
 from tfp_augbeta.spec.column_types import ColumnTypes, conform
 from tfp_augbeta.spec.design import Design
-from tfp_augbeta.spec.expressions import learning_calls
+from tfp_augbeta.spec.formula.code import Code
+from tfp_augbeta.spec.formula.expressions import learning_calls
+from tfp_augbeta.spec.formula.terms import factors_of, read_terms
 from tfp_augbeta.spec.levels import places
 from tfp_augbeta.spec.records import Predictor, Specification
-from tfp_augbeta.spec.terms import factors_of, read_terms
 from tfp_augbeta.storage.allowed import all_code
 from tfp_augbeta.storage.individuals import Individuals
 

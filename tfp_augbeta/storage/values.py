@@ -20,8 +20,8 @@ from tfp_augbeta.errors import InputError
 from tfp_augbeta.families.builtin import FAMILIES
 from tfp_augbeta.families.record import Family, Parameter
 from tfp_augbeta.spec.design import Design
-from tfp_augbeta.spec.formula import Formula, GroupTerm, SmoothTerm
-from tfp_augbeta.spec.laws import Law
+from tfp_augbeta.spec.formula.parse import Formula, GroupTerm, SmoothTerm
+from tfp_augbeta.spec.laws import PriorSpec
 from tfp_augbeta.spec.records import Factor, Hazard, Node, Predictor, Specification
 from tfp_augbeta.spec.response import Response
 from tfp_augbeta.spec.schedule import Dropout
@@ -36,7 +36,7 @@ RECORDS: dict[str, type] = {
     "formula": Formula,
     "group_term": GroupTerm,
     "hazard": Hazard,
-    "law": Law,
+    "law": PriorSpec,
     "node": Node,
     "parameter": Parameter,
     "predictor": Predictor,

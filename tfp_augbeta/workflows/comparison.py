@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tfp_augbeta.analysis.criteria import Criteria, standard_error
+from tfp_augbeta.analysis.loo.criteria import Criteria, standard_error
 from tfp_augbeta.errors import FitWarning, InputError, counted
 from tfp_augbeta.fit import Fit
 from tfp_augbeta.workflows.matching import matched_rows
@@ -70,7 +70,7 @@ def _matched_groups(
     fits: Mapping[Any, Fit], rows: Mapping[Any, np.ndarray], leave_out: str
 ) -> dict[Any, np.ndarray]:
     """For each fit, the position of each of the first fit's groups."""
-    from tfp_augbeta.analysis.pointwise.plan import groups_of
+    from tfp_augbeta.analysis.loo.plan import groups_of
 
     codes = {name: groups_of(fit, leave_out)[0][rows[name]] for name, fit in fits.items()}
     first = next(iter(codes))

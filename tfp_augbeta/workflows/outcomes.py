@@ -15,7 +15,7 @@ from tfp_augbeta.model import Model
 from tfp_augbeta.spec import columns
 from tfp_augbeta.spec.build import AbsentMassError, build
 from tfp_augbeta.spec.dataset import Dataset, Grouping, read_dataset
-from tfp_augbeta.spec.formula import Formula, as_code, parse, unquoted, variables
+from tfp_augbeta.spec.formula.parse import Formula, as_code, parse, unquoted, variables
 from tfp_augbeta.spec.predictors import Designs
 from tfp_augbeta.spec.recipe import PLACEHOLDER, STAND_IN, Recipe, WithRecipe
 from tfp_augbeta.spec.records import Specification

@@ -9,10 +9,10 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from tfp_augbeta.analysis.criteria import Criteria
+from tfp_augbeta.analysis.loo.criteria import Criteria
+from tfp_augbeta.analysis.loo.plan import Plan
 from tfp_augbeta.analysis.parameters import Parameters
-from tfp_augbeta.analysis.pointwise.plan import Plan
-from tfp_augbeta.analysis.subjects import new_effects
+from tfp_augbeta.analysis.predict.subjects import new_effects
 from tfp_augbeta.errors import FitWarning, InputError, counted, some
 from tfp_augbeta.posterior import psis
 

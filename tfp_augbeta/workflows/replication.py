@@ -210,7 +210,7 @@ class _Replicate:
 
 
 def _from_prior(model: Model, seed: int) -> dict[str, float]:
-    from tfp_augbeta.runtime import tf
+    from tfp_augbeta.backend.runtime import tf
 
     key = tf.constant(np.random.SeedSequence(seed).generate_state(2).view(np.int32))
     return model.unpack(model.joint.sample(seed=key)).iloc[0].to_dict()

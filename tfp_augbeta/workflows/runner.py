@@ -18,8 +18,8 @@ from typing import Any
 import cloudpickle
 import loky
 
+from tfp_augbeta.backend.cores import limit_threads
 from tfp_augbeta.errors import FitError, FitWarning, InputError
-from tfp_augbeta.inference.cores import limit_threads
 from tfp_augbeta.inference.progress import reporting
 from tfp_augbeta.inference.settings import whole_number
 from tfp_augbeta.workflows.journal import Journal
@@ -204,7 +204,7 @@ def _start_worker(threads: int, lifeline: Any) -> None:
     """loky collects garbage between tasks, which need not scan TensorFlow's lasting objects."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends its workers.
     threading.Thread(target=_end_with_parent, args=(lifeline,), daemon=True).start()
-    from tfp_augbeta import runtime  # noqa: F401
+    from tfp_augbeta.backend import runtime  # noqa: F401
 
     limit_threads(threads)
     gc.freeze()

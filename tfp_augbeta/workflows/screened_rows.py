@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tfp_augbeta.analysis.cells import KINDS
-from tfp_augbeta.analysis.contrasts import comparisons, contrast
 from tfp_augbeta.analysis.intervals import COLUMNS
-from tfp_augbeta.analysis.settings import check_settings, factor_levels, listed
+from tfp_augbeta.analysis.predict.cells import KINDS
+from tfp_augbeta.analysis.predict.contrasts import comparisons, contrast
+from tfp_augbeta.analysis.predict.settings import check_settings, factor_levels, listed
 from tfp_augbeta.errors import InputError, choices
 from tfp_augbeta.fit import Fit
 from tfp_augbeta.posterior.fitted import Fitted
 from tfp_augbeta.spec.dataset import covariates
-from tfp_augbeta.spec.formula import parse
+from tfp_augbeta.spec.formula.parse import parse
 from tfp_augbeta.spec.labelled import constants, label_ranges
 from tfp_augbeta.spec.recipe import PLACEHOLDER, STAND_IN, Recipe, outcomes_in
 from tfp_augbeta.workflows.discovery import tail_df, wrong_sign

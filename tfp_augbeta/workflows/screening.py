@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from tfp_augbeta.analysis.intervals import COLUMNS
-from tfp_augbeta.analysis.settings import listed
+from tfp_augbeta.analysis.predict.settings import listed
 from tfp_augbeta.errors import InputError, choices, some
 from tfp_augbeta.inference.settings import Settings, check_settings
 from tfp_augbeta.model import Model

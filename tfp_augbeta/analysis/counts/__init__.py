@@ -1,1 +1,1 @@
-"""What the marginal moments and probabilities of counts are built from."""
+"""The marginal moments and probabilities of one subject's counts."""

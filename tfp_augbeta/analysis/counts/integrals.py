@@ -10,7 +10,7 @@ from scipy.special import logsumexp, roots_hermitenorm
 
 from tfp_augbeta.analysis.counts.subject import Subject
 from tfp_augbeta.errors import InputError
-from tfp_augbeta.inference.quadrature import lattice_rule, log_normal_density
+from tfp_augbeta.inference.marginal.quadrature import lattice_rule, log_normal_density
 
 MOST_ON_A_GRID = 4
 MOST_EFFECTS = 12

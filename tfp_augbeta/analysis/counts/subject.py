@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
+from tfp_augbeta.analysis.checks.replicates import needing
 from tfp_augbeta.analysis.parameters import (
     Parameters,
     add_effects,
@@ -17,8 +18,7 @@ from tfp_augbeta.analysis.parameters import (
     parameters_from,
     take_draws,
 )
-from tfp_augbeta.analysis.replicates import needing
-from tfp_augbeta.analysis.subjects import level_codes
+from tfp_augbeta.analysis.predict.subjects import level_codes
 from tfp_augbeta.errors import InputError, some
 from tfp_augbeta.posterior.fitted import Fitted
 from tfp_augbeta.spec import columns
@@ -75,9 +75,9 @@ class Term:
 
     def log_density(self, noise: np.ndarray) -> np.ndarray:
         """Of `[S, nodes, levels, K]` effects that were divided by their root."""
-        from tfp_augbeta.inference.quadrature import log_normal_density
+        from tfp_augbeta.backend.runtime import tf
+        from tfp_augbeta.inference.marginal.quadrature import log_normal_density
         from tfp_augbeta.joint.effects import effect_law
-        from tfp_augbeta.runtime import tf
 
         if self.factor.law == "normal":
             return log_normal_density(noise).sum(-1)

@@ -13,14 +13,14 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.special import logsumexp
 
+from tfp_augbeta.backend.cores import on_all_cores
+from tfp_augbeta.backend.runtime import tf
 from tfp_augbeta.errors import InputError
-from tfp_augbeta.inference.bound import Bound
-from tfp_augbeta.inference.cores import on_all_cores
+from tfp_augbeta.inference.marginal.log_prob import MarginalTerms, Nodes, marginal_log_prob
+from tfp_augbeta.inference.marginal.posterior import MarginalPosterior
+from tfp_augbeta.inference.marginal.quadrature import lattice_rule, log_normal_density
+from tfp_augbeta.inference.marginal.rules import Quadrature
 from tfp_augbeta.inference.ml.schur import MOST_LINKED
-from tfp_augbeta.inference.probe import Nodes, Reading, probe
-from tfp_augbeta.inference.quadrature import lattice_rule, log_normal_density
-from tfp_augbeta.inference.rules import Quadrature
-from tfp_augbeta.runtime import tf
 
 _LATTICE_SIZE = 2  # With more outer effects in a cluster, normal draws do better than a lattice.
 _LEAST_CURVATURE = 0.1  # A direction that looks flat is widened by no more than about 3 times.
@@ -48,9 +48,9 @@ class Alike(NamedTuple):
 class Clusters:
     """Knows each level's cluster, and evaluates the density with the outer effects held."""
 
-    def __init__(self, bound: Bound):
-        self.bound, problem = bound, bound.problem
-        *self.outer, self.subjects = _cluster_numbers(bound)
+    def __init__(self, marginal: MarginalPosterior):
+        self.marginal, problem = marginal, marginal.problem
+        *self.outer, self.subjects = _cluster_numbers(marginal)
         self.count = int(self.subjects.max()) + 1
         self._shapes = problem.noise_shapes[:-1]
         pairs = zip(self.outer, self._shapes, strict=True)
@@ -58,8 +58,10 @@ class Clusters:
         self.size, self.groups = len(owners), _grouped(owners)
         self.widest = max(group.places.shape[1] for group in self.groups)
         self._ones = self.shares(np.ones(self.count))
-        example = self._arguments(problem.start(), np.zeros(self.size), bound.draws[0], *self._ones)
-        self._program = problem.bind(probe, *example)
+        example = self._arguments(
+            problem.start(), np.zeros(self.size), marginal.draws[0], *self._ones
+        )
+        self._program = problem.bind(marginal_log_prob, *example)
 
     def shares(self, weights: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
         """Give each subject and each outer level its cluster's weight, and a spare slot none."""
@@ -74,12 +76,12 @@ class Clusters:
         share: np.ndarray,
         outer_shares: Sequence[np.ndarray],
     ) -> tuple[object, ...]:
-        bound, ends = self.bound, np.cumsum([size * count for size, count in self._shapes])
+        marginal, ends = self.marginal, np.cumsum([size * count for size, count in self._shapes])
         parts = zip(np.split(noise, ends[:-1]), self._shapes, strict=True)
         outer = [tf.constant(part.reshape(shape)) for part, shape in parts]
         nodes = Nodes((*outer, inner.noise[-1]), inner.log_weights)
         shares = tf.constant(share), [tf.constant(part) for part in outer_shares]
-        return bound.arrays, bound.sites, nodes, tf.constant(theta), *shares
+        return marginal.arrays, marginal.sites, nodes, tf.constant(theta), *shares
 
     def read(
         self,
@@ -87,7 +89,7 @@ class Clusters:
         noise: np.ndarray,
         inner: Nodes,
         shares: tuple[np.ndarray, list[np.ndarray]] | None = None,
-    ) -> Reading:
+    ) -> MarginalTerms:
         """Evaluate at this outer noise, on these nodes of the subjects."""
         return self._program(*self._arguments(theta, noise, inner, *(shares or self._ones)))
 
@@ -114,8 +116,8 @@ class Clusters:
             for group in self.groups:
                 own = group.root[..., axis] if axis < group.root.shape[-1] else 0
                 noise[group.places] = group.centre + side * own
-            reading = self.read(theta, noise, self.bound.draws[0])
-            return np.concatenate([np.ravel(part) for part in reading.outer_slopes])
+            marginal_terms = self.read(theta, noise, self.marginal.draws[0])
+            return np.concatenate([np.ravel(part) for part in marginal_terms.outer_slopes])
 
         moves = [(axis, side) for side in (1, -1) for axis in range(self.widest)]
         found = np.nan_to_num(on_all_cores(lambda move: slopes(*move), moves), posinf=0, neginf=0)
@@ -125,9 +127,9 @@ class Clusters:
         return max(changes)
 
 
-def _cluster_numbers(bound: Bound) -> list[np.ndarray]:
+def _cluster_numbers(marginal: MarginalPosterior) -> list[np.ndarray]:
     """For each factor, the cluster of each slot, which is -1 for a slot with no rows."""
-    layout = bound.problem.layout
+    layout = marginal.problem.layout
     ends = np.cumsum(layout.capacity.counts)
     cells = [
         np.broadcast_to(levels, layout.mask.shape)[layout.mask] + end - count
@@ -197,14 +199,14 @@ class ClusterRule:
         """One pass finds each node's share of each integral, and a second weighs the gradients."""
         clusters, sets = self.clusters, list(map(self.inner.set, range(self.inner.sets)))
 
-        def heights(noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            readings = [clusters.read(theta, noise, nodes) for nodes in sets]
-            logs = np.array([reading.subjects for reading in readings])
+        def log_probs(noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            evaluations = [clusters.read(theta, noise, nodes) for nodes in sets]
+            logs = np.array([marginal_terms.subjects for marginal_terms in evaluations])
             subjects = np.logaddexp.reduce(np.where(np.isnan(logs), -np.inf, logs))
-            totals = clusters.totals(subjects, [part.numpy() for part in readings[0].outer])
+            totals = clusters.totals(subjects, [part.numpy() for part in evaluations[0].outer])
             return totals, np.nan_to_num(np.exp(logs - subjects))
 
-        logs, parts = zip(*on_all_cores(heights, self._noise), strict=True)
+        logs, parts = zip(*on_all_cores(log_probs, self._noise), strict=True)
         terms = np.array(logs) + self._log_weights
         totals = logsumexp(terms, axis=0)
         weights = np.exp(terms - totals)
@@ -212,11 +214,11 @@ class ClusterRule:
         def gradient(node: int) -> np.ndarray:
             subjects, outer = clusters.shares(weights[node])
             each = [part / len(sets) for part in outer]
-            readings = [
+            evaluations = [
                 clusters.read(theta, self._noise[node], nodes, (subjects * part, each))
                 for nodes, part in zip(sets, parts[node], strict=True)
             ]
-            return np.sum([reading.gradient for reading in readings], axis=0)
+            return np.sum([marginal_terms.gradient for marginal_terms in evaluations], axis=0)
 
         counted = np.flatnonzero(~(weights.max(axis=1) < _NEGLIGIBLE)).tolist()
         return totals, np.sum(on_all_cores(gradient, counted), axis=0)

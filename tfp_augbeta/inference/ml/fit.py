@@ -5,16 +5,17 @@ from typing import Any
 import numpy as np
 
 from tfp_augbeta.errors import FitError, some
-from tfp_augbeta.inference.advi import surrogate_draws
-from tfp_augbeta.inference.ascent import TRUST, Peak, SiteFitter, ascend
+from tfp_augbeta.inference.marginal.draws import surrogate_draws
+from tfp_augbeta.inference.marginal.mode import find_mode
+from tfp_augbeta.inference.marginal.optimize import FLAT, Mode, bfgs, covariance_root, information
+from tfp_augbeta.inference.marginal.site_fitter import TRUST, SiteFitter
 from tfp_augbeta.inference.ml import adaptive
 from tfp_augbeta.inference.ml.adaptive import Maximum
 from tfp_augbeta.inference.problem import Problem
 from tfp_augbeta.inference.progress import Report
+from tfp_augbeta.inference.reparam.surrogate import Surrogate
+from tfp_augbeta.inference.reparam.target import Geometry
 from tfp_augbeta.inference.settings import Settings
-from tfp_augbeta.inference.summit import FLAT, climb, covariance_root, information
-from tfp_augbeta.inference.surrogate import Surrogate
-from tfp_augbeta.inference.target import Geometry
 from tfp_augbeta.posterior.record import Posterior
 from tfp_augbeta.posterior.wald import unbounded_slope
 from tfp_augbeta.spec.labelled import label_ranges
@@ -29,50 +30,50 @@ def maximum_likelihood(problem: Problem, settings: Settings, report: Report) -> 
     report("Compiling", 0, None)
     fitter = SiteFitter.starting(problem, "float64", np.random.default_rng(0))
     report("Maximising the likelihood", 0, None)
-    peak, units = ascend(fitter, problem.start()), problem.unit_steps()
+    mode, units = find_mode(fitter, problem.start()), problem.unit_steps()
     to_units, factors = np.linalg.inv(units), len(problem.noise_shapes)
     if not factors or (settings.nodes or 1) > 1:
-        found = adaptive.on_given_nodes(fitter, peak, settings.nodes or 1, to_units)
+        found = adaptive.on_given_nodes(fitter, mode, settings.nodes or 1, to_units)
     elif settings.nodes == 1:
-        found = _by_laplace(fitter, peak, to_units)
+        found = _by_laplace(fitter, mode, to_units)
     else:
-        found = adaptive.until_settled(fitter, peak, to_units, report)
-    if not np.isfinite(found.summit.height):
+        found = adaptive.until_settled(fitter, mode, to_units, report)
+    if not np.isfinite(found.optimum.log_prob):
         raise FitError(
             "The likelihood is not finite near its maximum. Leave nodes out, simplify the model, "
             "or use method='nuts'."
         )
     for _ in range(3):
-        fitter.refit(found.summit.theta, TRUST)
+        fitter.refit(found.optimum.theta, TRUST)
     return _reported(fitter, found, settings)
 
 
-def _by_laplace(fitter: SiteFitter, peak: Peak, to_units: np.ndarray) -> Maximum:
+def _by_laplace(fitter: SiteFitter, mode: Mode, to_units: np.ndarray) -> Maximum:
     """Maximise the Laplace approximation, and compare it with quadrature at its estimate."""
     from tfp_augbeta.inference.ml.laplace import Laplace
 
-    likelihood = Laplace(fitter.bound.problem, _centres(fitter, peak.theta))
-    summit = climb(likelihood, peak, to_units)
-    matrix = information(likelihood, summit, to_units)
+    likelihood = Laplace(fitter.marginal.problem, _centres(fitter, mode.theta))
+    optimum = bfgs(likelihood, mode, to_units)
+    matrix = information(likelihood, optimum, to_units)
     for _ in range(3):
-        fitter.refit(summit.theta, TRUST)
-    height, gradient = adaptive.reference_rule(fitter, summit.theta)(summit.theta)
-    error = abs(height - summit.height)
+        fitter.refit(optimum.theta, TRUST)
+    log_prob, gradient = adaptive.reference_rule(fitter, optimum.theta)(optimum.theta)
+    error = abs(log_prob - optimum.log_prob)
     details = {"integration": "Laplace", "nodes": 1, "integration_error": error}
-    return Maximum(summit, matrix, details, gradient)
+    return Maximum(optimum, matrix, details, gradient)
 
 
 def _centres(fitter: SiteFitter, theta: np.ndarray) -> list[np.ndarray]:
-    readings = [fitter.bound.read(theta, nodes) for nodes in fitter.bound.draws]
+    evaluations = [fitter.marginal.read(theta, nodes) for nodes in fitter.marginal.draws]
     *outer, inner = (
-        np.mean(part, axis=0) for part in zip(*(r.effects for r in readings), strict=True)
+        np.mean(part, axis=0) for part in zip(*(r.effects for r in evaluations), strict=True)
     )
     return [*outer, inner.mean(axis=0)]
 
 
 def _reported(fitter: SiteFitter, found: Maximum, settings: Settings) -> Posterior:
-    summit, matrix, details, slope_error = found
-    problem, theta = fitter.bound.problem, summit.theta
+    optimum, matrix, details, slope_error = found
+    problem, theta = fitter.marginal.problem, optimum.theta
     units = problem.unit_steps()
     # Directions with no curvature, as at a zero variance, are held; the rest are given those.
     root = covariance_root(matrix, units)
@@ -100,10 +101,10 @@ def _reported(fitter: SiteFitter, found: Maximum, settings: Settings) -> Posteri
     details |= {
         "seed": settings.seed,
         "dtype": "float64",
-        "log_likelihood": summit.height,
+        "log_likelihood": optimum.log_prob,
         "parameters": len(theta),
         "rows": len(problem.dataset),
-        "distance": summit.distance,
+        "distance": optimum.distance,
         "integration_shift": _shift(root * ~flat, slope_error),
         "standard_errors": errors | dict.fromkeys(undetermined),
     }

@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from tfp_augbeta.inference.elimination import semidefinite
+from tfp_augbeta.backend.runtime import Tensor, tf
 from tfp_augbeta.inference.ml.schur import Schur
-from tfp_augbeta.inference.population import chart_of
+from tfp_augbeta.inference.population import constraints_of
 from tfp_augbeta.inference.problem import Problem
+from tfp_augbeta.inference.reparam.elimination import semidefinite
 from tfp_augbeta.inference.rows import row_values
 from tfp_augbeta.joint.arrays import Arrays
 from tfp_augbeta.joint.coroutine import distributions_at
 from tfp_augbeta.joint.structure import Structure
-from tfp_augbeta.runtime import Tensor, tf
 
 type Sums = list[np.ndarray]  # `[units, A]` for the cells, then `[levels, K]` for each factor.
 _STEP = 1e-4
@@ -30,14 +30,14 @@ _MOST_STEPS = 50
 class Terms(NamedTuple):
     """The joint log density, its gradient in the population parameters, and in each sum."""
 
-    height: Any
+    log_prob: Any
     gradient: Any
     scores: Any
 
 
 def joint_terms(structure: Structure, arrays: Arrays, theta: Tensor, sums: list[Tensor]) -> Terms:
     """The rows take their effects from the first of `sums`, and each factor's law from its own."""
-    natural = chart_of(structure).constrain(theta)[0]
+    natural = constraints_of(structure).constrain(theta)[0]
     population = tf.split(natural, [len(node.free) for node in structure.nodes], -1)
     effects = [tf.transpose(part) for part in sums[1:]]
     nothing = [tf.zeros_like(part) for part in effects]
@@ -46,10 +46,10 @@ def joint_terms(structure: Structure, arrays: Arrays, theta: Tensor, sums: list[
     for name, shift in zip(structure.varying, tf.unstack(sums[0], axis=1), strict=True):
         predictors[name] += tf.reshape(shift, arrays.mask.shape)
     laws = zip(nodes[len(population) :], effects, strict=True)
-    height = tf.reduce_sum(row_values(structure, arrays, predictors))
-    height += tf.add_n([law.log_prob(values) for law, values in laws])
-    gradient, *scores = tf.gradients(height, [theta, *sums], unconnected_gradients="zero")
-    return Terms(height, gradient, scores)
+    log_prob = tf.reduce_sum(row_values(structure, arrays, predictors))
+    log_prob += tf.add_n([law.log_prob(values) for law, values in laws])
+    gradient, *scores = tf.gradients(log_prob, [theta, *sums], unconnected_gradients="zero")
+    return Terms(log_prob, gradient, scores)
 
 
 class Laplace:
@@ -128,7 +128,7 @@ class Laplace:
             length = 1 / max(np.abs(self._sums(step)[0]).max() / 2, 1)
             for _ in range(20):
                 trial = self._terms(theta, self._sums(effects + length * step))
-                if trial.height >= here.height - 1e-12 * abs(here.height):
+                if trial.log_prob >= here.log_prob - 1e-12 * abs(here.log_prob):
                     break
                 length /= 2
             effects, here = effects + length * step, trial
@@ -140,10 +140,12 @@ class Laplace:
                 effects, here, system, smooth = self._search(theta)
         except np.linalg.LinAlgError:
             return -np.inf, np.full(len(theta), np.nan)
-        height = float(here.height) - system.log_det / 2 + len(effects) * np.log(2 * np.pi) / 2
-        if height > self._best:
-            self._mode, self._best = effects, height
-        return height, here.gradient + self._determinant_slope(theta, effects, here, system, smooth)
+        log_prob = float(here.log_prob) - system.log_det / 2 + len(effects) * np.log(2 * np.pi) / 2
+        if log_prob > self._best:
+            self._mode, self._best = effects, log_prob
+        return log_prob, here.gradient + self._determinant_slope(
+            theta, effects, here, system, smooth
+        )
 
     def _determinant_slope(
         self, theta: np.ndarray, effects: np.ndarray, here: Terms, system: Schur, smooth: np.ndarray

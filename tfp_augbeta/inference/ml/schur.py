@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from tfp_augbeta.errors import InputError
-from tfp_augbeta.inference.elimination import block_diagonal, diagonal_blocks
+from tfp_augbeta.inference.reparam.elimination import block_diagonal, diagonal_blocks
 
 MOST_LINKED = 5000
 _CELLS_AT_ONCE = 4_000_000

@@ -8,15 +8,15 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from tfp_augbeta.analysis.extrapolation import EXTRAPOLATED
-from tfp_augbeta.analysis.settings import (
+from tfp_augbeta.analysis.predict.extrapolation import EXTRAPOLATED
+from tfp_augbeta.analysis.predict.settings import (
     check_settings,
     coded_levels,
     factor_levels,
     fitted_covariates,
     listed,
 )
-from tfp_augbeta.analysis.targets import Target
+from tfp_augbeta.analysis.predict.targets import Target
 from tfp_augbeta.errors import InputError
 from tfp_augbeta.fit import Fit
 from tfp_augbeta.output.plots import style

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from tfp_augbeta.analysis.checks import bin_edges, frequencies, replicated_frequencies
+from tfp_augbeta.analysis.checks.predictive import bin_edges, frequencies, replicated_frequencies
 from tfp_augbeta.errors import InputError
 from tfp_augbeta.fit import Fit
 from tfp_augbeta.inference.settings import whole_number

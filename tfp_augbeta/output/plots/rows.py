@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from scipy.special import betaincinv, ndtri
 
-from tfp_augbeta.analysis.criteria import INFLUENTIAL
+from tfp_augbeta.analysis.loo.criteria import INFLUENTIAL
 from tfp_augbeta.fit import Fit
 from tfp_augbeta.output.plots import style
 from tfp_augbeta.posterior.summary import check_level

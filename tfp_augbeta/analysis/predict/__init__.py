@@ -1,0 +1,1 @@
+"""Predictions, and the population means and contrasts that are made from them."""

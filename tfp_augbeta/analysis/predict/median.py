@@ -1,0 +1,67 @@
+"""The median of a target over the group effects, for where its mean is infinite."""
+
+from functools import cache
+
+import numpy as np
+
+from tfp_augbeta.analysis.parameters import Parameters, add_effects, fixed_predictors
+from tfp_augbeta.analysis.predict.marginal import log_gamma_quantile, varying, widening
+from tfp_augbeta.analysis.predict.targets import Target
+from tfp_augbeta.spec.dataset import Dataset
+
+ERROR = 0.005  # Relative, and about.
+_PEOPLE = 1024
+_BAND = 0.03  # The sd, in probability, of the order statistics that are averaged.
+_CELLS_AT_ONCE = 2_000_000
+
+
+def is_typical(target: Target) -> bool:
+    """Whether the median is the value at effects of zero, as they are symmetric and add up."""
+    laws = {factor.law for factor in target.specification.factors}
+    return varying(target) == [target.predictor.name] and "gamma" not in laws
+
+
+@cache
+def _scores(dimension: int) -> np.ndarray:
+    """`[people, dimension]` quasi-random normal scores."""
+    from scipy.special import ndtri
+    from scipy.stats.qmc import Sobol
+
+    return ndtri(Sobol(dimension, seed=0).random(_PEOPLE))
+
+
+def _people(target: Target, parameters: Parameters) -> list[np.ndarray]:
+    """Each factor's `[people, S, 1, K]` effects."""
+    factors, found = target.specification.factors, []
+    ends = np.cumsum([len(factor.effects) + 1 for factor in factors])
+    for factor, own in zip(factors, np.split(_scores(int(ends[-1])), ends[:-1], 1), strict=True):
+        root = parameters.roots[factor.name]
+        effects = np.einsum("skl,pl->psk", root, own[:, :-1])
+        if factor.df:
+            effects *= widening(parameters.dfs[factor.name], own[:, -1:])[..., None]
+        if factor.law == "gamma":
+            shape = root[:, 0].clip(1e-6) ** -2
+            effects = log_gamma_quantile(shape, own[:, :1, None]) - np.log(shape)
+        found.append(effects[:, :, None].clip(-200, 200))
+    return found
+
+
+def median(
+    target: Target, dataset: Dataset, parameters: Parameters, rows: np.ndarray
+) -> np.ndarray:
+    """`[S, rows]`, over the same people at every draw, so that it moves smoothly."""
+    specification, found = target.specification, np.empty((len(parameters), len(rows)))
+    weights = np.exp(-0.5 * (np.linspace(-0.5, 0.5, _PEOPLE) / _BAND) ** 2)
+    width = min(len(rows), _CELLS_AT_ONCE // _PEOPLE)
+    height = max(_CELLS_AT_ONCE // (_PEOPLE * width), 1)
+    for draws in (slice(first, first + height) for first in range(0, len(parameters), height)):
+        people = _people(target, parameters[draws])
+        for some in (slice(first, first + width) for first in range(0, len(rows), width)):
+            predictors = fixed_predictors(specification, dataset, parameters[draws], rows[some])
+            for factor, grouping, effects in zip(
+                specification.factors, dataset.groupings, people, strict=True
+            ):
+                predictors = add_effects(predictors, factor, grouping.loadings[rows[some]], effects)
+            logs = np.log(np.sort(np.nan_to_num(target(predictors)), axis=0).clip(1e-300))
+            found[draws, some] = np.exp(np.tensordot(weights / weights.sum(), logs, 1))
+    return found

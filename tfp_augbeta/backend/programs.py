@@ -1,0 +1,104 @@
+"""Trace a function of a model's structure once, and call it with little overhead."""
+
+import gc
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from tfp_augbeta.backend.runtime import tf
+
+from tensorflow.python.framework import ops  # isort: skip
+
+_gradient_registry: dict[str, Any] = ops._gradient_registry._registry
+# A fit makes from two traces to about six, so the programs of the last several models are kept.
+_MOST_TRACES = 32
+
+
+class _Program:
+    """A function of one structure. It is traced again for each new shape of its arguments."""
+
+    def __init__(self, function: Callable[..., Any], structure: Hashable, xla: bool):
+        self.tracing = False
+        self._gradients: set[str] = set()
+
+        def program(*arguments: Any) -> Any:
+            known, self.tracing = set(_gradient_registry), True
+            try:
+                return function(structure, *arguments)
+            finally:
+                self._gradients |= set(_gradient_registry) - known
+                self.tracing = False
+
+        self.traced = tf.function(program, jit_compile=xla or None, autograph=False)
+
+    def release(self) -> None:
+        """`tf.custom_gradient` registers each use for good, and with it the whole graph."""
+        for name in self._gradients:
+            if name.startswith("CustomGradient-"):
+                _gradient_registry.pop(name, None)
+
+
+class _Programs:
+    """The programs that were used last, within a limit on their traces.
+
+    TensorFlow never frees what XLA has compiled, so compiling again costs memory as well as time.
+    The limit therefore grows whenever a dropped program is wanted again, as in a long screen.
+    """
+
+    def __init__(self, most: int):
+        self._most = most
+        self._kept: OrderedDict[tuple[Any, ...], _Program] = OrderedDict()
+        self._dropped: set[int] = set()
+        self._lock = threading.Lock()
+
+    def get(self, function: Callable[..., Any], structure: Hashable, xla: bool) -> Any:
+        key = function, structure, xla
+        with self._lock:
+            if key not in self._kept:
+                self._most += hash(key) in self._dropped
+                self._kept[key] = _Program(*key)
+            self._kept.move_to_end(key)
+            # A trace in another thread may still need a gradient that these have noted as theirs.
+            if self._traces() > self._most and not any(p.tracing for p in self._kept.values()):
+                self._drop_oldest()
+            return self._kept[key].traced
+
+    def _traces(self) -> int:
+        return sum(p.traced.experimental_get_tracing_count() for p in self._kept.values())
+
+    def _drop_oldest(self) -> None:
+        """A quarter go at once, because only a full collection frees a graph."""
+        while len(self._kept) > 1 and self._traces() > 0.75 * self._most:
+            oldest = next(iter(self._kept))
+            self._kept.pop(oldest).release()
+            self._dropped.add(hash(oldest))
+        gc.collect()
+
+
+_programs = _Programs(_MOST_TRACES)
+
+
+def compiled(function: Callable[..., Any], structure: Hashable) -> Any:
+    """The function as an XLA program, shared by every model with this structure."""
+    return _programs.get(function, structure, xla=True)
+
+
+def bound_program(
+    function: Callable[..., Any], structure: Hashable, device: str, *example: Any, xla: bool = True
+) -> Callable[..., Any]:
+    """The program for nests of tensors like these; it returns tensors.
+
+    Without XLA it runs several times slower, and has nothing to compile.
+    """
+    with tf.device(device):
+        traced = compiled(function, structure) if xla else _programs.get(function, structure, False)
+        concrete = traced.get_concrete_function(*example)
+
+    def call(*arguments: Any) -> Any:
+        # The public call checks every argument's type again, which can cost more than the program.
+        tensors = [leaf for leaf in tf.nest.flatten(arguments) if leaf is not None]
+        with tf.device(device):
+            return concrete._call_flat(tensors, concrete.captured_inputs)
+
+    return call

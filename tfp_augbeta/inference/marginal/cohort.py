@@ -1,0 +1,193 @@
+"""The bound of a large cohort, as a sum over chunks of subjects that share one program."""
+
+from copy import copy, replace
+from functools import partial
+
+import numpy as np
+
+from tfp_augbeta.backend.cores import on_all_cores
+from tfp_augbeta.inference.marginal.log_prob import Nodes
+from tfp_augbeta.inference.marginal.mode import find_mode, rescaled
+from tfp_augbeta.inference.marginal.optimize import Mode, bfgs
+from tfp_augbeta.inference.marginal.posterior import Value
+from tfp_augbeta.inference.marginal.quadrature import lattice_rule
+from tfp_augbeta.inference.marginal.site_fitter import TRUST, SiteFitter
+from tfp_augbeta.inference.problem import Problem
+from tfp_augbeta.inference.reparam.sites import first_sites
+from tfp_augbeta.inference.reparam.transport import Site, Sites
+from tfp_augbeta.joint.layout import common_capacity
+from tfp_augbeta.spec.dataset import Dataset
+from tfp_augbeta.spec.design import triangular_factor
+
+_LEAST_WORK = 250_000
+_LEAST_SUBJECTS = 4000
+_CHUNK_WORK = 120_000
+NODES = 16  # For one effect. They double with each further effect, up to four.
+_MINIBATCH = 12  # Chunks that give the curvature with which the search starts.
+
+
+def is_cohort(problem: Problem) -> bool:
+    """Whether there are many subjects, and no other factor that ties them together."""
+    shapes = problem.noise_shapes
+    return len(shapes) == 1 and shapes[0][1] > _LEAST_SUBJECTS and problem.work > _LEAST_WORK
+
+
+def _part(dataset: Dataset, rows: np.ndarray) -> Dataset:
+    (grouping,) = dataset.groupings
+    levels, codes = np.unique(grouping.codes[rows], return_inverse=True)
+    return Dataset(
+        np.full(len(rows), True),
+        {},
+        None if dataset.y is None else dataset.y[rows],
+        {name: matrix[rows] for name, matrix in dataset.matrices.items()},
+        {name: offset[rows] for name, offset in dataset.offsets.items()},
+        (
+            replace(
+                grouping,
+                codes=codes,
+                levels=grouping.levels[levels],
+                loadings=grouping.loadings[rows],
+            ),
+        ),
+        dataset.stays and dataset.stays[levels],
+    )
+
+
+class Cohort:
+    """The marginal posterior as a sum over chunks, each a random sample of the subjects.
+
+    Attributes
+    ----------
+    nodes
+        For each subject in an accurate evaluation.
+    exacting
+        Whether every evaluation uses that many nodes.
+    """
+
+    def __init__(self, problem: Problem, dtype: str, random: np.random.Generator):
+        self.problem, self.dtype, self.work = problem, dtype, problem.work
+        codes, (slots,) = problem.dataset.groupings[0].codes, problem.layout.slots
+        # The slots are in the order of a hash of each subject's rows.
+        chunks = slots[codes] % -(-problem.work // _CHUNK_WORK)
+        members = np.split(np.argsort(chunks, kind="stable"), np.cumsum(np.bincount(chunks))[:-1])
+        parts = [_part(problem.dataset, rows) for rows in members]
+        capacity = common_capacity(parts, problem.layout.capacity)
+        self._slots = [slots[np.unique(codes[rows])] for rows in members]
+
+        def start(pair: tuple[Dataset, np.random.Generator]) -> SiteFitter:
+            chunk = Problem(problem.specification, pair[0], capacity, problem.device)
+            return SiteFitter.starting(
+                chunk.with_smoothing(problem.arrays.smoothing), dtype, pair[1]
+            )
+
+        first, *rest = zip(parts, random.spawn(len(parts)), strict=True)
+        self.fitters, self._weight = [start(first), *on_all_cores(start, rest)], 1.0
+        self.nodes = NODES * 2 ** min(problem.noise_shapes[0][0] - 1, 3)
+        self.exacting = False
+
+    def minibatch(self) -> Cohort:
+        """The first few chunks, weighted to stand for all; or all, if a column is too rare."""
+        batch, some = copy(self), self.fitters[:_MINIBATCH]
+        for name, whole in self.problem.dataset.matrices.items():
+            part = np.concatenate(
+                [fitter.marginal.problem.dataset.matrices[name] for fitter in some]
+            )
+            units = triangular_factor(part) @ np.linalg.pinv(triangular_factor(whole))
+            if np.linalg.svd(units, compute_uv=False).min(initial=1) < 0.7:
+                return batch
+        batch.fitters, batch._weight = some, len(self.fitters) / len(some)
+        return batch
+
+    def refit(self, theta: np.ndarray, trust: float) -> None:
+        on_all_cores(lambda fitter: fitter.refit(theta, trust), self.fitters)
+
+    def _gathered(self, parts: list[np.ndarray]) -> np.ndarray:
+        """From each chunk's `[..., its slots]` to the whole problem's."""
+        whole = np.zeros((*parts[0].shape[:-1], self.problem.noise_shapes[0][1]), self.dtype)
+        for fitter, slots, part in zip(self.fitters, self._slots, parts, strict=False):
+            whole[..., slots] = part[..., fitter.marginal.problem.layout.slots[0]]
+        return whole
+
+    @property
+    def sites(self) -> Sites:
+        """In the whole problem's layout."""
+        own, size = (
+            [fitter.sites.factors[0] for fitter in self.fitters],
+            self.problem.structure.size,
+        )
+        site = Site(
+            self._gathered([part.curvature for part in own]),
+            self._gathered([part.pull for part in own]),
+            self._gathered([p.response.reshape(size, *p.pull.shape) for p in own]).reshape(
+                size, -1
+            ),
+            (),
+        )
+        if excess := [part.share - 1 for part in own if part.share is not None]:
+            # Spare slots have no other precision.
+            site = site._replace(share=1 + self._gathered(excess))
+        return Sites(self.fitters[0].sites.anchor, (site,))
+
+    def _total(self, theta: np.ndarray, values: list[Value]) -> Value:
+        """Each chunk's value includes the prior, which must count once."""
+        marginal = self.fitters[0].marginal
+        prior = marginal.read(theta, marginal.draws[0], np.zeros(marginal.inner.shape[-1]))
+        log_prob, gradient = float(prior.rest), np.array(prior.gradient, float)
+        return Value(
+            log_prob + self._weight * sum(value.log_prob - log_prob for value in values),
+            gradient + self._weight * np.sum([value.gradient - gradient for value in values], 0),
+        )
+
+    def at(self, theta: np.ndarray) -> Value:
+        if self.exacting:
+            values = self._on_lattices(theta, 0, self.nodes)
+        else:
+            values = on_all_cores(
+                lambda fitter: fitter.marginal.at_each(theta[None])[0], self.fitters
+            )
+        noise = self._gathered([value.noise for value in values])
+        return self._total(theta, values)._replace(noise=noise)
+
+    def at_each(self, thetas: np.ndarray) -> list[Value]:
+        return [self.at(theta) for theta in thetas]
+
+    def _on_lattices(self, theta: np.ndarray, seed: int, nodes: int) -> list[Value]:
+        """Each chunk's value, with this many nodes for each subject."""
+
+        def evaluate(index: int) -> Value:
+            marginal = self.fitters[index].marginal
+            shifts = np.random.default_rng([seed, index]).random(marginal.inner.shape[:0:-1])
+            noise, log_weights = lattice_rule(nodes, shifts.astype(self.dtype))
+            rule = Nodes((np.moveaxis(noise, 0, -1),), log_weights.T)
+            return marginal.under(theta[None], [marginal.problem.tensors(rule, self.dtype)])[0]
+
+        return [evaluate(0), *on_all_cores(evaluate, range(1, len(self.fitters)))]
+
+    def accurately(self, theta: np.ndarray, seed: int, nodes: int) -> tuple[float, np.ndarray]:
+        """The log posterior and its gradient, on a lattice of this many nodes for each subject."""
+        total = self._total(theta, self._on_lattices(theta, seed, nodes))
+        return total.log_prob, total.gradient
+
+
+def find_cohort_mode(cohort: Cohort) -> Mode:
+    """One chunk gives a start, a minibatch the curvature, and accurate gradients the mode."""
+    first, *others = cohort.fitters
+    mode = find_mode(first, cohort.problem.start())
+
+    def settle(fitter: SiteFitter) -> None:
+        fitter.use(first_sites(fitter.marginal.problem, mode.theta))
+        fitter.settle(mode.theta)
+        fitter.refit(mode.theta, TRUST)
+        fitter.recover(mode.theta)
+
+    on_all_cores(settle, others)
+    to_units, batch = np.linalg.inv(cohort.problem.unit_steps()), cohort.minibatch()
+    theta, scale = mode.theta, mode.scale / np.sqrt(len(cohort.fitters))
+    for part, close in ((batch, 3.0), (cohort, 0.3)):
+        scale = rescaled(batch, theta, batch.at(theta), scale, to_units)
+        density = partial(part.accurately, seed=0, nodes=part.nodes)
+        top = bfgs(density, Mode(theta, scale), to_units, close)
+        theta, scale = top.theta, top.scale
+        if part is batch:
+            cohort.refit(theta, TRUST)
+    return Mode(theta, scale)

@@ -1,0 +1,153 @@
+"""The program behind the variational fit: each subject's effects integrated over fixed nodes."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tfp_augbeta.backend.runtime import Tensor, tf
+from tfp_augbeta.inference.reparam.transport import Sites, transport
+from tfp_augbeta.inference.rows import row_terms
+from tfp_augbeta.joint.arrays import Arrays, Group
+from tfp_augbeta.joint.coroutine import distributions_at
+from tfp_augbeta.joint.dropout import WithLeaving
+from tfp_augbeta.joint.structure import Structure
+from tfp_augbeta.spec.covariance import total
+
+_FUSED_SUM = 4096  # XLA fuses a sum of fewer cells with the density, and then vectorises neither.
+
+
+class Nodes(NamedTuple):
+    """Where to evaluate.
+
+    Attributes
+    ----------
+    noise
+        One `[K, levels]` draw for each outer factor, then `[nodes, K, subjects]`.
+    log_weights
+        `[nodes, subjects]`, for integrating over the noise with respect to Lebesgue measure.
+    """
+
+    noise: tuple[Tensor, ...]
+    log_weights: Tensor
+
+
+class MarginalTerms(NamedTuple):
+    """What one evaluation gives.
+
+    Attributes
+    ----------
+    subjects, rest
+        Each subject's log integral, and the log density of everything else.
+    gradient
+        Of their sum, with respect to the population parameters.
+    weights
+        `[nodes, subjects]`: each node's share of its subject's integral.
+    scores
+        `[nodes, height, tiles]` for each parameter that has group effects: the slope of the
+        log-likelihood in its predictor.
+    leaving
+        `[nodes, K, subjects]`: the slope in the effects of any dropout's log-likelihood. It has
+        no nodes if the levels that leave are an outer factor's.
+    outer, outer_slopes
+        If the outer levels were given shares: for each outer factor, its levels' own terms of
+        `rest`, and the `[K, levels]` slope of the whole sum in their noise.
+    """
+
+    subjects: Tensor
+    rest: Tensor
+    gradient: Tensor
+    weights: Tensor
+    effects: list[Tensor]
+    scores: list[Tensor]
+    leaving: Tensor | None
+    outer: list[Tensor]
+    outer_slopes: list[Tensor]
+
+
+def marginal_log_prob(
+    structure: Structure,
+    arrays: Arrays,
+    sites: Sites,
+    nodes: Nodes,
+    theta: Tensor,
+    share: Tensor,
+    outer_shares: Sequence[Tensor] = (),
+) -> MarginalTerms:
+    """Evaluate the importance-weighted bound.
+
+    In the gradient each subject counts `share` times, which lets sets of nodes be joined.
+    `outer_shares` does the same for the levels of each outer factor.
+    """
+    point = transport(structure, arrays, sites, theta, nodes.noise)
+    values = [*point.population, *point.effects]
+    *parents, response = distributions_at(structure, arrays, values)
+    # A parameter with one value is widened, so that each tile or cell has a score for it.
+    height, tiles = arrays.mask.shape
+    wide = [height if height * tiles < _FUSED_SUM else 1, tiles]
+    predictors = {
+        name: tf.broadcast_to(value, wide) if value.shape == [1, 1] else value
+        for name, value in response.predictors.items()
+    }
+    cells, scores = _each_node(structure, arrays, predictors, nodes.log_weights.shape[0])
+    inner = arrays.groups[-1] if arrays.groups else Group(None, (), share)
+    own, leaving = tf.zeros_like(nodes.log_weights), None
+    for law, effects in zip(parents, values, strict=True):
+        if isinstance(law, WithLeaving):
+            (leaving,) = tf.gradients(law.risk.level_log_prob(effects), effects)
+    if arrays.groups:
+        law, effects = parents.pop(), values.pop()
+        own = law.level_log_prob(effects) + point.level_log_dets[-1]
+    size = len(point.population)
+    priors = (law.log_prob(value) for law, value in zip(parents[:size], values[:size], strict=True))
+    prior = total([point.log_det, *priors])
+    levels = zip(parents[size:], values[size:], point.level_log_dets[:-1], strict=True)
+    outer = [law.level_log_prob(effects) + log_det for law, effects, log_det in levels]
+
+    terms = inner.total(cells) + own + nodes.log_weights
+    # A node that overflows has no weight, unless its subject has no other.
+    terms = tf.where(tf.math.is_nan(terms), tf.constant(-math.inf, terms.dtype), terms)
+    top = tf.reduce_max(terms, 0)
+    weights = tf.exp(terms - top)
+    mass = tf.reduce_sum(weights, 0)
+    weights /= mass
+    counts = share * weights
+    by_tile, slopes = inner.spread(counts), []
+    for name, value in predictors.items():
+        slope = tf.where(by_tile > 0, by_tile * scores[name], tf.zeros([], terms.dtype))
+        slopes.append(slope if value.shape.rank == 3 else tf.reduce_sum(slope, 0))
+    gradient, *outer_slopes = tf.gradients(
+        [prior, *outer, own, *predictors.values()],
+        [theta, *nodes.noise[: len(outer_shares)]],
+        [tf.ones_like(prior), *(outer_shares or map(tf.ones_like, outer)), counts, *slopes],
+    )
+    return MarginalTerms(
+        top + tf.math.log(mass),
+        total([prior, *map(tf.reduce_sum, outer)]),
+        gradient,
+        weights,
+        point.effects,
+        [scores[name] for name in structure.varying],
+        leaving,
+        outer[: len(outer_shares)],
+        outer_slopes,
+    )
+
+
+def _each_node(
+    structure: Structure, arrays: Arrays, predictors: dict[str, Tensor], count: int
+) -> tuple[Tensor, dict[str, Tensor]]:
+    """Each cell's log-likelihood, and the scores. In a loop, the density's arrays stay in cache.
+
+    The cells are summed outside it, where XLA cannot fuse the sum with the density.
+    """
+
+    def at_node(node: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        here = {
+            name: tf.gather(value, node) if value.shape.rank == 3 else value
+            for name, value in predictors.items()
+        }
+        return row_terms(structure, arrays, here)
+
+    dtype = arrays.mask.dtype
+    signature = dtype, dict.fromkeys(predictors, dtype)
+    return tf.map_fn(at_node, tf.range(count), fn_output_signature=signature)

@@ -1,0 +1,1 @@
+"""Variational inference, and the checks of its approximations."""

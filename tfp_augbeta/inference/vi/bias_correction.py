@@ -1,0 +1,91 @@
+"""The bound, corrected for what more nodes would add."""
+
+import numpy as np
+
+from tfp_augbeta.inference.marginal.cohort import Cohort
+from tfp_augbeta.inference.marginal.posterior import MarginalPosterior, Value
+from tfp_augbeta.inference.marginal.rules import Lattice
+from tfp_augbeta.inference.reparam.surrogate import Surrogate
+
+_REFINEMENT = 8
+
+
+def _refined_gradient(
+    marginal: MarginalPosterior | Cohort, theta: np.ndarray, seed: int
+) -> np.ndarray:
+    """With several times the nodes, or with twice the nodes and several new outer draws."""
+    if isinstance(marginal, Cohort):
+        return marginal.accurately(theta, seed, marginal.nodes * 2)[1]
+    draws = marginal.outer_draws(_REFINEMENT // 2, np.random.default_rng(seed))
+    count = len(marginal.inner) * (2 if len(draws) > 1 else _REFINEMENT)
+    rules = (Lattice(marginal, count, seed + n, draw.noise[:-1]) for n, draw in enumerate(draws))
+    return np.mean([rule(theta)[1] for rule in rules], axis=0)
+
+
+class BiasCorrected:
+    """The correction is to first order about one point, and holds until the sites change.
+
+    One accurate gradient costs what a few dozen rough ones do, and corrects them all. The term is
+    linear in sds, correlations and proportions themselves, since in their unconstrained
+    coordinates it would outweigh the flat tails.
+    """
+
+    def __init__(self, marginal: MarginalPosterior | Cohort, theta: np.ndarray, seed: int):
+        self.marginal, self.problem, self.gap = marginal, marginal.problem, np.zeros(len(theta))
+        if self.problem.noise_shapes:
+            with np.errstate(invalid="ignore"):
+                gap = _refined_gradient(marginal, theta, seed) - marginal.at(theta).gradient
+            self.gap = np.where(np.isfinite(gap).all(), gap, 0)
+        nodes = self.problem.structure.nodes
+        self._curved = np.array(
+            [n.kind == "sd" or n.laws[i].support[1] < np.inf for n in nodes for i in n.free]
+        )
+        self._weights = self.gap / self._coordinates(theta)[1]
+
+    def _coordinates(self, thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        here, beside = self.problem.natural(np.stack([thetas, thetas + 1e-5]))
+        slopes = np.where(self._curved & (beside != here), (beside - here) / 1e-5, 1)
+        return np.where(self._curved, here, thetas), slopes
+
+    def term(self, thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The correction, up to a constant, and its gradient."""
+        coordinates, slopes = self._coordinates(thetas)
+        return coordinates @ self._weights, slopes * self._weights
+
+    def at_each(self, thetas: np.ndarray) -> list[Value]:
+        parts = zip(self.marginal.at_each(thetas), *self.term(thetas), strict=True)
+        return [
+            v._replace(log_prob=v.log_prob + up, gradient=v.gradient + slope)
+            for v, up, slope in parts
+        ]
+
+
+def node_error(
+    corrected: BiasCorrected, surrogate: Surrogate, random: np.random.Generator
+) -> float:
+    """Measure how far the gradient that the fit followed is from one on finer, fresh nodes.
+
+    The two are compared one sd from the centre in every coordinate, on opposite sides, so a wrong
+    curvature shows as well as a wrong slope. The result is the worst case, in posterior sds.
+    """
+    marginal, seed = corrected.marginal, int(random.integers(2**62))
+    if not marginal.problem.noise_shapes:
+        return 0.0
+    pairs = marginal.problem.affordable(200_000, 1, 3)
+    signs = random.choice([-1.0, 1.0], (pairs, len(surrogate.mean)))
+    thetas = surrogate.at(np.concatenate([signs, -signs]))
+    if isinstance(marginal, MarginalPosterior) and len(marginal.draws) > 1:
+        # The outer effects are held at one draw, since they have a check of their own.
+        lattice = Lattice(
+            marginal, _REFINEMENT * len(marginal.inner), seed, marginal.draws[0].noise[:-1]
+        )
+        fine = [lattice(theta)[1] for theta in thetas]
+        used = [marginal.under(theta[None], marginal.draws[:1])[0] for theta in thetas]
+    else:
+        fine = [_refined_gradient(marginal, theta, seed) for theta in thetas]
+        used = corrected.at_each(thetas)
+    with np.errstate(invalid="ignore"):
+        errors = np.subtract(fine, [value.gradient for value in used]) @ surrogate.scale
+    if not np.isfinite(errors).all():
+        return np.inf
+    return float(np.linalg.norm(errors, 2) / np.sqrt(len(errors)))
