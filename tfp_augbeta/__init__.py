@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from tfp_augbeta import distributions
     from tfp_augbeta.data.tables import read_table
     from tfp_augbeta.families.record import Family, Parameter
-    from tfp_augbeta.fit import Fit, load
+    from tfp_augbeta.fit import Fit
+    from tfp_augbeta.loading import load
     from tfp_augbeta.model import Model
     from tfp_augbeta.output import plots
     from tfp_augbeta.spec.schedule import Dropout
@@ -47,7 +48,7 @@ _HOMES = {
     "Parameter": "families.record",
     "compare": "workflows.comparison",
     "likelihood_ratio": "workflows.nesting",
-    "load": "fit",
+    "load": "loading",
     "read_table": "data.tables",
     "replicate": "workflows.replication",
     "screen": "workflows.screening",

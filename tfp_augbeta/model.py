@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from copy import replace
 from functools import cached_property, wraps
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
@@ -121,7 +121,7 @@ class Model:
     @classmethod
     def _of(
         cls, specification: Specification, rows: Rows | None, capacity: Capacity | None = None
-    ) -> Model:
+    ) -> Self:
         model = object.__new__(cls)
         model._attach(specification, rows, capacity)
         return model
@@ -144,14 +144,16 @@ class Model:
             self._require_priors()
         return simulate(self, parameters, seed=seed)
 
-    def with_data(self, data: pd.DataFrame) -> Model:
+    def with_data(self, data: pd.DataFrame) -> Self:
         """The same levels, knots, masses and priors on other rows.
 
         Data of about the same size run the programs that were compiled for this model.
         """
         data, specification = as_frame(data), self.specification
-        rows = data, read_dataset(specification, select_for(specification, data))
-        return self._of(specification, rows, self._capacity)
+        return self._with_rows((data, read_dataset(specification, select_for(specification, data))))
+
+    def _with_rows(self, rows: Rows) -> Self:
+        return self._of(self.specification, rows, self._capacity)
 
     @property
     def labels(self) -> list[str]:
@@ -179,7 +181,7 @@ class Model:
         checkpoint: str | os.PathLike[str] | None = None,
         batched: bool = False,
         strategy: Any = None,
-    ) -> Fit:
+    ) -> Fit[Model]:
         """Estimate the parameters. A fit with problems gives a `FitWarning`.
 
         Parameters
@@ -231,7 +233,7 @@ class Model:
 
             posterior = run(*task, settings, report, file)
         problems = (*weak_spots(self.specification, self.dataset), *posterior.problems)
-        fit = Fit(self, replace(posterior, problems=problems))
+        fit: Fit[Model] = Fit(self, replace(posterior, problems=problems))
         if not fit.diagnostics.ok:
             warnings.warn(str(fit.diagnostics), FitWarning, stacklevel=2)
         return fit

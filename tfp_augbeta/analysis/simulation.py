@@ -1,22 +1,28 @@
 """New data from a model."""
 
-from __future__ import annotations  # `inspect.signature` could not look up Model from here.
-
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import pandas as pd
 
 from tfp_augbeta.inference.settings import check_seed
+from tfp_augbeta.posterior.fitted import Fittable
 from tfp_augbeta.spec.labelled import from_labels
 from tfp_augbeta.spec.planned import had_all_stayed
 from tfp_augbeta.spec.selection import select_for
 
 if TYPE_CHECKING:
-    from tfp_augbeta.model import Model
+    from tfp_augbeta.joint.view import PlainView
 
 
-def simulate(model: Model, parameters: Any = None, *, seed: int | None = None) -> pd.DataFrame:
+class Simulable(Fittable, Protocol):
+    """A `Model` keeps its joint distribution, so that repeated simulations build it only once."""
+
+    @property
+    def _view(self) -> PlainView: ...
+
+
+def simulate(model: Simulable, parameters: Any = None, *, seed: int | None = None) -> pd.DataFrame:
     """The data with a new response, from new group effects.
 
     Rows that the model dropped get a missing response. With dropout, the frame has the rows used

@@ -10,8 +10,8 @@ from jinja2 import Environment, PackageLoader
 
 from tfp_augbeta import __version__
 from tfp_augbeta.analysis.predict.settings import listed
+from tfp_augbeta.analysis.results import Results
 from tfp_augbeta.errors import InputError, choices
-from tfp_augbeta.fit import Fit
 from tfp_augbeta.inference.settings import check_seed
 from tfp_augbeta.output.equations import equations
 from tfp_augbeta.output.plots.estimates import usual_times
@@ -23,7 +23,7 @@ from tfp_augbeta.storage.files import check_writable, replacing
 
 
 def write_report(
-    fit: Fit,
+    fit: Results,
     path: str | os.PathLike[str],
     *,
     rows: bool = False,
@@ -112,7 +112,7 @@ def write_report(
         stream.write(page.encode(errors="replace"))
 
 
-def _request(fit: Fit, asked: Any, time: str | None) -> Mapping[str, Any]:
+def _request(fit: Results, asked: Any, time: str | None) -> Mapping[str, Any]:
     """One contrast, as the keywords of `fit.contrast`."""
     if isinstance(asked, str):
         at = None if time in (None, asked) else {time: usual_times(fit, str(time))}

@@ -12,14 +12,15 @@ from tfp_augbeta.analysis.predict.extrapolation import EXTRAPOLATED
 from tfp_augbeta.analysis.predict.interactions import IMPOSED
 from tfp_augbeta.analysis.predict.settings import listed
 from tfp_augbeta.analysis.predict.targets import MEDIAN
+from tfp_augbeta.analysis.results import Results
 from tfp_augbeta.errors import InputError, counted, some
-from tfp_augbeta.fit import Fit
 from tfp_augbeta.output import plots
 from tfp_augbeta.output.pieces import Table, picture, table
 from tfp_augbeta.output.plots.curves import smooth_terms
 from tfp_augbeta.output.plots.estimates import slopes
 from tfp_augbeta.output.privacy import Privacy
 from tfp_augbeta.spec.columns import select
+from tfp_augbeta.spec.describe import prior_table
 from tfp_augbeta.spec.labelled import constants
 
 _GENERAL_NOTES = rf"(?:{IMPOSED}|\S+ moves with ).*?\.(?= |$)"  # These name columns, not values.
@@ -42,7 +43,7 @@ _FIGURES = {
 class Sections:
     """One report's settings. Only with `rows` may a section show individuals."""
 
-    fit: Fit
+    fit: Results
     privacy: Privacy
     level: float
     seed: int
@@ -88,7 +89,7 @@ class Sections:
         return found
 
     def priors(self) -> Table:
-        priors = self.fit.model.priors.loc[self._labels]
+        priors = prior_table(self.fit.specification).loc[self._labels]
         if self.fit.posterior.point:
             priors = priors.loc[self.privacy.shown(constants(self.fit.specification)), ["prior"]]
         return table(priors.reset_index())

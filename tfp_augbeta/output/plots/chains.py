@@ -4,15 +4,15 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from tfp_augbeta.analysis.results import Results
 from tfp_augbeta.errors import InputError
-from tfp_augbeta.fit import Fit
 from tfp_augbeta.output.plots import style
 
 _RANK_BINS = 20
 _MOST_IN_LEGEND = 8
 
 
-def _chains(fit: Fit, label: str | None) -> tuple[str, pd.DataFrame]:
+def _chains(fit: Results, label: str | None) -> tuple[str, pd.DataFrame]:
     """The label, and its draws with a column for each chain."""
     style.check_fit(fit)
     summary = fit.summary()
@@ -22,7 +22,7 @@ def _chains(fit: Fit, label: str | None) -> tuple[str, pd.DataFrame]:
     return label, fit.draws()[style.one_of(label, summary.index, "parameter")].unstack("chain")
 
 
-def trace(fit: Fit, label: str | None = None, *, ax: Axes | None = None) -> Axes:
+def trace(fit: Results, label: str | None = None, *, ax: Axes | None = None) -> Axes:
     """Each chain's draws of one parameter; by default the one with the largest R-hat."""
     label, draws = _chains(fit, label)
     ax = style.axes(ax, "Draw", label)
@@ -44,7 +44,7 @@ def trace(fit: Fit, label: str | None = None, *, ax: Axes | None = None) -> Axes
     return ax
 
 
-def ranks(fit: Fit, label: str | None = None, *, ax: Axes | None = None) -> Axes:
+def ranks(fit: Results, label: str | None = None, *, ax: Axes | None = None) -> Axes:
     """A histogram for each chain of its ranks among all draws; mixed chains give flat ones."""
     label, draws = _chains(fit, label)
     ranked = draws.stack().rank().unstack()
@@ -61,7 +61,7 @@ def ranks(fit: Fit, label: str | None = None, *, ax: Axes | None = None) -> Axes
     return ax
 
 
-def elbo(fit: Fit, *, ax: Axes | None = None) -> Axes:
+def elbo(fit: Results, *, ax: Axes | None = None) -> Axes:
     """The ELBO at each step of a variational fit, less its last value.
 
     The steps start from the posterior's mode, so there are few and the curve is nearly flat.

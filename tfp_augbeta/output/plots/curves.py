@@ -2,18 +2,18 @@
 
 from matplotlib.axes import Axes
 
-from tfp_augbeta.fit import Fit
+from tfp_augbeta.analysis.results import Results
 from tfp_augbeta.output.plots import style
 
 
-def smooth_terms(fit: Fit) -> list[tuple[str, str]]:
+def smooth_terms(fit: Results) -> list[tuple[str, str]]:
     """Each smooth's parameter and term."""
     predictors = fit.specification.all_predictors
     return [(p.name, term.name) for p in predictors if p.formula for term in p.formula.smooths]
 
 
 def smooth(
-    fit: Fit,
+    fit: Results,
     term: str | None = None,
     parameter: str | None = None,
     *,

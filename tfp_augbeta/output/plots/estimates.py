@@ -17,8 +17,8 @@ from tfp_augbeta.analysis.predict.settings import (
     listed,
 )
 from tfp_augbeta.analysis.predict.targets import Target
+from tfp_augbeta.analysis.results import Results
 from tfp_augbeta.errors import InputError
-from tfp_augbeta.fit import Fit
 from tfp_augbeta.output.plots import style
 from tfp_augbeta.spec.columns import as_frame
 from tfp_augbeta.spec.design import INTERCEPT
@@ -26,7 +26,7 @@ from tfp_augbeta.spec.design import INTERCEPT
 _MOST_VISITS = 10
 
 
-def slopes(fit: Fit) -> list[str]:
+def slopes(fit: Results) -> list[str]:
     """The labels of the coefficients other than intercepts and the weights of smooths."""
     predictors = fit.specification.predictors
     labels = (label for p in predictors if p.design for label in p.labels[: p.design.fixed])
@@ -34,7 +34,7 @@ def slopes(fit: Fit) -> list[str]:
 
 
 def coefficients(
-    fits: Fit | Mapping[str, Fit],
+    fits: Results | Mapping[str, Results],
     labels: str | Sequence[str] | None = None,
     *,
     level: float = 0.95,
@@ -72,7 +72,7 @@ def _dodge(count: int, width: float) -> np.ndarray:
     return (np.arange(count) - (count - 1) / 2) * width / count
 
 
-def usual_times(fit: Fit, time: str) -> list[Any]:
+def usual_times(fit: Results, time: str) -> list[Any]:
     """The levels of a factor, or a few visits; otherwise round values where most rows lie."""
     check_settings(fit, {time: 0}, "time")
     if levels := coded_levels(fit, time):
@@ -90,7 +90,7 @@ def usual_times(fit: Fit, time: str) -> list[Any]:
 
 
 def arms(
-    fit: Fit,
+    fit: Results,
     arm: str,
     time: str,
     *,
@@ -148,7 +148,7 @@ def arms(
     return ax
 
 
-def _quantity(fit: Fit, options: Mapping[str, Any]) -> str:
+def _quantity(fit: Results, options: Mapping[str, Any]) -> str:
     what, name = options.get("what"), fit.specification.response.name
     quantity = f"parameter '{what}'" if what else f"mean {name}"
     if Target(fit.specification, what).heavy and options.get("effects") != "typical":
@@ -159,7 +159,7 @@ def _quantity(fit: Fit, options: Mapping[str, Any]) -> str:
 
 
 def correlation(
-    fit: Fit,
+    fit: Results,
     new: pd.DataFrame,
     time: str,
     *,

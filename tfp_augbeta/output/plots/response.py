@@ -8,10 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from tfp_augbeta.analysis.checks.predictive import bin_edges, frequencies, replicated_frequencies
+from tfp_augbeta.analysis.results import Results
 from tfp_augbeta.errors import InputError
-from tfp_augbeta.fit import Fit
 from tfp_augbeta.inference.settings import whole_number
-from tfp_augbeta.model import Model
 from tfp_augbeta.output.plots.style import (
     BLUE,
     GREY,
@@ -24,13 +23,14 @@ from tfp_augbeta.output.plots.style import (
     legend,
     styles,
 )
+from tfp_augbeta.posterior.fitted import ModelOrFit
 from tfp_augbeta.posterior.summary import check_level
 from tfp_augbeta.spec.response import MASSES
 
 _MASS_WIDTH = 0.03
 
 
-def responses(source: Fit | Model) -> np.ndarray:
+def responses(source: ModelOrFit) -> np.ndarray:
     """Of the rows used; scores run from 0 to 1."""
     if source.dataset.y is None:
         name = source.specification.response.name
@@ -41,7 +41,7 @@ def responses(source: Fit | Model) -> np.ndarray:
 class _Classes:
     """The bars of a histogram, in the user's units. A mass stands just outside its bound."""
 
-    def __init__(self, source: Fit | Model, bins: int):
+    def __init__(self, source: ModelOrFit, bins: int):
         self._response = response = source.specification.response
         y = responses(source)
         self.edges = bin_edges(response, y, whole_number("bins", bins, 1, 1000))
@@ -76,14 +76,16 @@ class _Classes:
             labels = [*(f"{tick:,.0f}" for tick in ticks), f"\u2265{last:,.0f}"]
             ax.set_xticks([*ticks, self.centres[-1]], labels)
 
-    def predicted(self, fit: Fit, level: float, draws: int | None, seed: int | None) -> np.ndarray:
+    def predicted(
+        self, fit: Results, level: float, draws: int | None, seed: int | None
+    ) -> np.ndarray:
         """`[3, classes]`: the replicates' mean frequency, and the ends of its interval."""
         tail = (1 - check_level(level)) / 2
         counts = replicated_frequencies(fit, self.edges, draws, seed)[:, self.shown]
         return np.vstack([counts.mean(axis=0), np.quantile(counts, [tail, 1 - tail], axis=0)])
 
 
-def histogram(source: Fit | Model, *, bins: int = 25, ax: Axes | None = None) -> Axes:
+def histogram(source: ModelOrFit, *, bins: int = 25, ax: Axes | None = None) -> Axes:
     """The response of a model or a fit, with a bar of its own for each bound that has a mass.
 
     The last bar of a count gathers its long tail, about 1% of the rows.
@@ -99,7 +101,7 @@ def histogram(source: Fit | Model, *, bins: int = 25, ax: Axes | None = None) ->
 
 
 def overlay(
-    fit: Fit,
+    fit: Results,
     *,
     bins: int = 25,
     level: float = 0.95,
@@ -121,7 +123,7 @@ def overlay(
 
 
 def rootogram(
-    fit: Fit,
+    fit: Results,
     *,
     bins: int = 25,
     level: float = 0.95,

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from scipy.special import betaincinv, ndtri
 
 from tfp_augbeta.analysis.loo.criteria import INFLUENTIAL
-from tfp_augbeta.fit import Fit
+from tfp_augbeta.analysis.results import Results
 from tfp_augbeta.output.plots import style
 from tfp_augbeta.posterior.summary import check_level
 
@@ -18,7 +18,7 @@ _HIDDEN = 5  # Without `rows`, so many residuals at each end are left out.
 
 
 def qq(
-    fit: Fit,
+    fit: Results,
     *,
     rows: bool = True,
     level: float = 0.95,
@@ -53,7 +53,9 @@ def qq(
     return ax
 
 
-def influence(fits: Fit | Mapping[str, Fit], *, ax: Axes | None = None, **options: Any) -> Axes:
+def influence(
+    fits: Results | Mapping[str, Results], *, ax: Axes | None = None, **options: Any
+) -> Axes:
     """Each row's K-L divergence, for one fit or several by name. `options` go to `criteria`.
 
     Rows are numbered from 1 in the order of the data. With `leave_out`, the plot names the 20

@@ -8,28 +8,28 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from tfp_augbeta.analysis.effects import possible_subjects
+from tfp_augbeta.analysis.results import Results
 from tfp_augbeta.errors import InputError
-from tfp_augbeta.fit import Fit
 from tfp_augbeta.inference.settings import check_seed, whole_number
-from tfp_augbeta.model import Model
 from tfp_augbeta.output.plots import style
 from tfp_augbeta.output.plots.response import responses
+from tfp_augbeta.posterior.fitted import ModelOrFit
 
 _MOST_NAMED = 30
 
 
-def _factor(source: Fit | Model, group: str | None) -> int:
+def _factor(source: ModelOrFit, group: str | None) -> int:
     """The position of the named factor, or of the subjects."""
     names = [factor.name for factor in source.specification.factors]
     if not names:
         raise InputError("This plot needs subjects. Give the model a group term, such as (1 | id).")
     if group is None:
-        return possible_subjects(cast("Fit", source))[0]
+        return possible_subjects(cast("Results", source))[0]
     return names.index(style.one_of(group, names, "grouping factor"))
 
 
 def profiles(
-    source: Fit | Model,
+    source: ModelOrFit,
     time: str,
     *,
     group: str | None = None,
@@ -92,7 +92,7 @@ def profiles(
     return ax
 
 
-def _mask(source: Fit | Model, outliers: Any) -> np.ndarray:
+def _mask(source: ModelOrFit, outliers: Any) -> np.ndarray:
     index, mask = source.data.index[source.dataset.used], np.asarray(outliers)
     aligned = not isinstance(outliers, pd.Series) or outliers.index.equals(index)
     if mask.dtype != bool or mask.shape != index.shape or not aligned:
@@ -122,7 +122,7 @@ def _smooth(times: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def effects(
-    fit: Fit,
+    fit: Results,
     group: str | None = None,
     effect: str | None = None,
     *,

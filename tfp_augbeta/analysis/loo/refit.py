@@ -2,7 +2,7 @@
 
 import warnings
 from copy import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,21 +15,20 @@ from tfp_augbeta.analysis.parameters import Parameters
 from tfp_augbeta.analysis.predict.subjects import new_effects
 from tfp_augbeta.errors import FitWarning, InputError, counted, some
 from tfp_augbeta.posterior import psis
-
-if TYPE_CHECKING:
-    from tfp_augbeta.fit import Fit
-    from tfp_augbeta.model import Model
+from tfp_augbeta.posterior.fitted import Fittable, Fitted
 
 type Weighted = tuple[np.ndarray, np.ndarray]
 _MOST_UNASKED = 100
 
 
-def refitted(fit: Fit, plan: Plan, found: Criteria, which: Any, nodes: int | None) -> Criteria:
+def refitted(
+    model: Fittable, plan: Plan, found: Criteria, which: Any, nodes: int | None
+) -> Criteria:
     """The criteria with the unreliable units, or those named, refitted by the fit's own method."""
     if found.estimator != "psis":
         raise InputError("refit corrects the default estimator. Leave estimator out.")
     units = _chosen(found, which)
-    results = [_left_out(fit, plan, unit, nodes) for unit in units]
+    results = [_left_out(model, plan, unit, nodes) for unit in units]
     log_cpo, error, sound = np.array(results).reshape(-1, 3).T
     if not sound.all():
         labels = some(plan.labels[units[sound == 0]])
@@ -57,14 +56,17 @@ def _chosen(found: Criteria, which: Any) -> np.ndarray:
     return np.flatnonzero(labels.isin(wanted))
 
 
-def _left_out(fit: Fit, plan: Plan, unit: int, nodes: int | None) -> tuple[float, float, bool]:
+def _left_out(
+    model: Fittable, plan: Plan, unit: int, nodes: int | None
+) -> tuple[float, float, bool]:
     """The unit's log CPO, its Monte Carlo error, and whether the refit was free of problems."""
+    fit = plan.fit
     groups = np.arange(len(plan.labels)) if plan.groups is None else plan.groups
     rest = fit.data.iloc[np.flatnonzero(fit.dataset.used)[groups != unit]]
     chains, draws = next(iter(fit.posterior.values.values())).shape
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FitWarning)
-        other = _model_of(fit, rest).fit(
+        other = _on_rest(model, rest).fit(
             fit.method, chains=chains, draws=draws, seed=fit.seed + 1 + int(unit), progress=False
         )
     sides = []
@@ -78,14 +80,14 @@ def _left_out(fit: Fit, plan: Plan, unit: int, nodes: int | None) -> tuple[float
     return *_bridge(*sides), other.diagnostics.ok
 
 
-def _model_of(fit: Fit, rest: pd.DataFrame) -> Model:
+def _on_rest(full: Fittable, rest: pd.DataFrame) -> Fittable:
     """Leaving out a subject's last row does not make it a dropout."""
-    model, hazard = fit.model.with_data(rest), fit.specification.hazard
-    if not (hazard and fit.dataset.stays):
+    model, hazard = full.with_data(rest), full.specification.hazard
+    if not (hazard and full.dataset.stays):
         return model
-    whole, left = (source.dataset.groupings[hazard.factor].levels for source in (fit, model))
-    dataset = replace(model.dataset, stays=fit.dataset.stays[whole.get_indexer(left)])
-    return model._of(model.specification, (model.data, dataset), model._capacity)
+    whole, left = (source.dataset.groupings[hazard.factor].levels for source in (full, model))
+    dataset = replace(model.dataset, stays=full.dataset.stays[whole.get_indexer(left)])
+    return model._with_rows((model.data, dataset))
 
 
 def _bridge(full: Weighted, without: Weighted) -> tuple[float, float]:
@@ -107,7 +109,7 @@ def _bridge(full: Weighted, without: Weighted) -> tuple[float, float]:
     return log_cpo, float(np.sqrt(variance))
 
 
-def _on_all_levels(parameters: Parameters, fit: Fit, other: Fit) -> Parameters:
+def _on_all_levels(parameters: Parameters, fit: Fitted, other: Fitted) -> Parameters:
     """A level that left with the unit has its effects drawn anew."""
     effects = {}
     for factor, whole, left in zip(
