@@ -1,36 +1,72 @@
-"""The one place that imports TensorFlow: quietly, quickly, and set up for chains in threads."""
+"""Import TensorFlow quietly and quickly, and leave the rest of the process as it was found.
+
+Three settings last, because TensorFlow keeps them for the whole process: TensorFloat-32 is off,
+and its C++ code keeps the log level and the XLA flags that it reads as it starts.
+"""
 
 import gc
+import logging
 import os
 import sys
 import tempfile
+import threading
+import traceback
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from types import ModuleType
 from typing import Any, NoReturn
 
-_MANY_OBJECTS = 50_000
+# During the import the garbage collector waits for this many new objects, in place of Python's
+# 2,000. The import makes over half a million that last, which it would otherwise scan three times.
+_IMPORT_THRESHOLD = 1_000_000
+
+# Keras imports these for its plots and audio, and they would take a fifth of the start-up.
+_KERAS_EXTRAS = (
+    "matplotlib",
+    "matplotlib.patches",
+    "matplotlib.pyplot",
+    "scipy.io",
+    "scipy.io.wavfile",
+    "scipy.signal",
+)
+
+# TensorFlow reads these once, so they need not outlast its start and reach JAX or a subprocess.
+_START_UP_VARIABLES = {
+    "TF_CPP_MIN_LOG_LEVEL": "3",  # Only fatal errors are logged; others arrive as exceptions.
+    # Each core runs a chain of its own, so splitting one operation among them only adds hand-offs.
+    "XLA_FLAGS": (
+        "--xla_cpu_prefer_vector_width=512 --xla_disable_hlo_passes=cpu-parallel-task-assigner"
+    ),
+}
 
 
 @contextmanager
-def collector_paused() -> Iterator[None]:
-    """Importing and tracing make millions of lasting objects, which collections only rescan."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+def _fewer_collections() -> Iterator[None]:
+    """Raise the garbage collector's threshold, so that it scans new objects once, at the end.
+
+    Only the import gains from this. A fit makes too few lasting objects to matter.
+    """
+    young, *older = gc.get_threshold()
+    if not (gc.isenabled() and young):  # The user has turned the collector off.
+        yield
+        return
+    gc.set_threshold(max(young, _IMPORT_THRESHOLD), *older)
     try:
         yield
+        gc.collect(1)  # The survivors go straight to the oldest generation.
     finally:
-        if was_enabled:
-            # Counting the frozen objects takes longer than scanning a small fit's new ones.
-            if gc.get_count()[0] > _MANY_OBJECTS and not gc.get_freeze_count():
-                gc.freeze()  # With the next line, moves them to the oldest generation unscanned.
-                gc.unfreeze()
-            gc.enable()
+        gc.set_threshold(young, *older)
+
+
+collector_paused = nullcontext  # `inference.run` still enters this, and it changes nothing.
 
 
 @contextmanager
 def _standard_error_held() -> Iterator[None]:
-    """Show what is written to the descriptor only on failure.
+    """Hold back what is written to standard error, and show it only if the block fails.
 
     TensorFlow's C++ logs several lines before it reads its own log level.
     """
@@ -49,50 +85,71 @@ def _standard_error_held() -> Iterator[None]:
 
 
 @contextmanager
-def _extras_hidden() -> Iterator[None]:
-    """TensorFlow loads Keras, whose optional plots and audio would take a fifth of the start-up."""
-    hidden = [name for name in ("matplotlib", "scipy.signal") if name not in sys.modules]
-    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+def _imports_deferred(names: tuple[str, ...]) -> Iterator[None]:
+    """Answer imports of these modules with stand-ins, which load the real ones when first used."""
+    importer = threading.current_thread()
+
+    class StandIn(ModuleType):
+        def __getattr__(self, name: str) -> Any:
+            if sys.modules.get(self.__name__) is self and threading.current_thread() is importer:
+                if name.startswith("__"):  # An import statement looks for such names as __path__.
+                    raise AttributeError(name)
+                if child := stand_ins.get(f"{self.__name__}.{name}"):
+                    return child
+            withdraw()
+            return getattr(import_module(self.__name__), name)
+
+    def withdraw() -> None:
+        for name, stand_in in stand_ins.items():
+            if sys.modules.get(name) is stand_in:
+                sys.modules.pop(name, None)
+
+    stand_ins = {name: StandIn(name) for name in names if name not in sys.modules}
+    for name, stand_in in stand_ins.items():
+        stand_in.__spec__ = ModuleSpec(name, None)  # `find_spec` fails on a module without one.
+        sys.modules[name] = stand_in
     try:
         yield
     finally:
-        for name in hidden:
-            del sys.modules[name]
+        withdraw()
 
 
 @contextmanager
-def _xla_flags() -> Iterator[None]:
-    """XLA reads its flags once, so they need not outlast that and reach JAX or a subprocess.
-
-    Each core runs a chain of its own, and splitting one operation among them only adds hand-offs.
-    """
-    theirs = os.environ.get("XLA_FLAGS")
-    if theirs is None:
-        os.environ["XLA_FLAGS"] = (
-            "--xla_cpu_prefer_vector_width=512 --xla_disable_hlo_passes=cpu-parallel-task-assigner"
-        )
+def _variables_set(defaults: dict[str, str]) -> Iterator[None]:
+    """Set those of these environment variables that the user has not, and remove them after."""
+    ours = {name: value for name, value in defaults.items() if name not in os.environ}
+    os.environ.update(ours)
     try:
         yield
     finally:
-        if theirs is None:
-            del os.environ["XLA_FLAGS"]
+        for name in ours:
+            os.environ.pop(name, None)
 
 
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-_ours = "tensorflow" not in sys.modules
-with collector_paused(), _standard_error_held(), _xla_flags(), warnings.catch_warnings():
-    warnings.simplefilter("ignore")
+def _worth_logging(record: logging.LogRecord) -> bool:
+    """Drop TensorFlow's warnings about this package's own calls, which a user cannot act on."""
+    callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
+    ours = (name.startswith("tfp_augbeta.") and name != __name__ for name in callers)
+    return record.levelno >= logging.ERROR or not any(ours)
+
+
+with (
+    _fewer_collections(),
+    _standard_error_held(),
+    _variables_set(_START_UP_VARIABLES),
+    warnings.catch_warnings(action="ignore"),
+):
     # In this order TFP leaves its experimental and Keras-layer packages unloaded.
-    with _extras_hidden():
+    with _imports_deferred(_KERAS_EXTRAS):
         import tensorflow_probability as tfp  # isort: skip
         import tensorflow as tf  # isort: skip
 
+    # TensorFloat-32 rounds a GPU's matrix products to about three digits, too few for a gradient.
     tf.config.experimental.enable_tensor_float_32_execution(False)
-    if _ours:
-        tf.get_logger().setLevel("ERROR")
+    tf.get_logger().addFilter(_worth_logging)
     Distribution: Any = tfp.distributions.Distribution
     Bijector: Any = tfp.bijectors.Bijector
-    # Starts the devices and XLA now, while their greetings are held and the flags are set.
+    # This starts the devices and XLA now, while their greetings are held and the flags are set.
     with tf.device("/CPU:0"):
         tf.function(tf.identity, jit_compile=True, autograph=False)(tf.constant(0.0))
 
@@ -101,7 +158,7 @@ type Tensor = Any
 
 
 class _Forked:
-    """Stands in for TensorFlow in a forked child, where any operation would wait for ever."""
+    """This stands in for TensorFlow in a forked child, where any operation would wait for ever."""
 
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_"):  # Tools such as `inspect` probe a module's values for these.
@@ -114,7 +171,7 @@ class _Forked:
 
 
 def _withdraw_tensorflow() -> None:
-    """Simulating and saving run operations as fitting does, so every module's name is replaced."""
+    """Replace `tf` in every module of the package, since simulating and saving use it too."""
     real, stand_in = tf, _Forked()
     for name, module in list(sys.modules.items()):
         if name.startswith("tfp_augbeta.") and vars(module).get("tf") is real:
