@@ -1,4 +1,4 @@
-"""Bayesian mixed models for bounded scores and overdispersed counts."""
+"""Fit Bayesian mixed models to bounded scores and overdispersed counts."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,4 @@
-"""A fitted model, as the user receives it."""
+"""This module defines `Fit`, the fitted model that a user receives."""
 
 import os
 from typing import Any
@@ -26,7 +26,10 @@ class Fit[M: Fittable](Results):
         write_report(self, path, **options)
 
     def to_arviz(self) -> Any:
-        """ArviZ's `xarray.DataTree`: posterior, sample_stats, observed_data and group_effects."""
+        """Export the draws, sampler statistics, observed data and group effects for ArviZ.
+
+        The `xarray.DataTree` has the groups posterior, sample_stats, observed_data, group_effects.
+        """
         tree = to_arviz(self.posterior, self.specification, self.dataset, self.index)
         return tree.copy(deep=True)
 

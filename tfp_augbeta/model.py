@@ -1,4 +1,4 @@
-"""A model: formulas, a family and priors, on some data."""
+"""This module defines `Model`, which joins formulas, a family and priors to some data."""
 
 import os
 import warnings
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 
 class Model:
-    """A mixed model of a bounded score or a count.
+    """Describe a mixed model of a bounded score or a count.
 
     Parameters
     ----------
@@ -128,7 +128,7 @@ class Model:
 
     @property
     def data(self) -> pd.DataFrame:
-        """A copy of the frame that the model was given, dropped rows included."""
+        """Give a copy of the frame that the model was given, dropped rows included."""
         return frame_of(self._rows)
 
     @property
@@ -145,7 +145,7 @@ class Model:
         return simulate(self, parameters, seed=seed)
 
     def with_data(self, data: pd.DataFrame) -> Self:
-        """The same levels, knots, masses and priors on other rows.
+        """Give a model with the same levels, knots, masses and priors on other rows.
 
         Data of about the same size run the programs that were compiled for this model.
         """
@@ -157,12 +157,12 @@ class Model:
 
     @property
     def labels(self) -> list[str]:
-        """The names of the parameters, as in a summary."""
+        """List the names of the parameters, as in a summary."""
         return self.specification.labels
 
     @property
     def priors(self) -> pd.DataFrame:
-        """For each label: its `prior`, what that is `on`, and whether it is the `default`."""
+        """Tabulate each label's `prior`, what that is `on`, and whether it is the `default`."""
         return prior_table(self.specification)
 
     def fit(
@@ -240,19 +240,19 @@ class Model:
 
     @property
     def joint(self) -> Any:
-        """The `tfd.JointDistributionCoroutine` whose density NUTS samples, in float64."""
+        """Give the `tfd.JointDistributionCoroutine` whose density NUTS samples, in float64."""
         self._require_priors()
         return self._view.joint
 
     @property
     def pinned(self) -> Any:
-        """`joint`, pinned to the observed responses and any dropout."""
+        """Give `joint` pinned to the observed responses and any dropout."""
         self._require_response()
         self._require_priors()
         return self._view.pinned
 
     def unpack(self, values: Any) -> pd.DataFrame:
-        """Values of `joint` or `pinned` as a column for each label, with a row for each draw."""
+        """Tabulate values of `joint` or `pinned`, with a column per label and a row per draw."""
         if isinstance(values, list | tuple) and not hasattr(values, "_asdict"):
             values = dict(zip(self.joint.dtype._fields, values, strict=False))
         labelled = to_labels(self.specification, free_nodes(self.specification, values))

@@ -1,4 +1,4 @@
-"""The estimates, predictions and checks of a fit, gathered as the methods of one class."""
+"""Gather the estimates, predictions and checks of a fit as the methods of one class."""
 
 from copy import deepcopy, replace
 from math import log
@@ -27,7 +27,7 @@ from tfp_augbeta.spec.labelled import label_ranges
 
 
 class Results(Fitted):
-    """Everything that can be computed from a fit. The plots and the report are drawn from this."""
+    """These methods compute everything from a fit. The plots and the report draw on them."""
 
     def __init__(self, model: Fittable, posterior: Posterior):
         super().__init__(model.specification, posterior, model._rows)
@@ -57,7 +57,7 @@ class Results(Fitted):
         draws: int | None = None,
         nodes: int | None = None,
     ) -> Criteria:
-        """CPO, LPML, K-L divergence and WAIC. The result is kept, so asking again is free.
+        """Estimate CPO, LPML, K-L divergence and WAIC. The result is kept for the next call.
 
         Parameters
         ----------
@@ -95,23 +95,23 @@ class Results(Fitted):
 
     @property
     def log_likelihood(self) -> float:
-        """The maximised marginal log-likelihood, with all constants. Scores run from 0 to 1."""
+        """Give the maximised marginal log-likelihood with all constants, for scores on 0 to 1."""
         return self._maximised("log_likelihood")
 
     @property
     def aic(self) -> float:
-        """Akaike's criterion. Smaller is better."""
+        """Give Akaike's criterion. Smaller is better."""
         return 2 * (self._maximised("parameters") - self.log_likelihood)
 
     @property
     def bic(self) -> float:
-        """Schwarz's criterion, with the rows as the sample size, as in R. Smaller is better."""
+        """Give Schwarz's criterion, with the rows as the sample size as in R. Smaller is better."""
         return (
             self._maximised("parameters") * log(self._maximised("rows")) - 2 * self.log_likelihood
         )
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """For each label: `estimate` (the mean), `sd`, and the equal-tailed `lower` and `upper`.
+        """Tabulate each label's `estimate` (the mean), `sd` and equal-tailed `lower` and `upper`.
 
         NUTS adds `ess_bulk`, `ess_tail` and `r_hat`. Maximum likelihood gives its estimate, the
         standard error, and a Wald interval on a scale that keeps it in range.
@@ -122,14 +122,14 @@ class Results(Fitted):
         return table if self._convergence is None else table.join(self._convergence)
 
     def draws(self) -> pd.DataFrame:
-        """A column for each label, and a row for each chain and draw."""
+        """Tabulate the draws, with a column for each label and a row for each chain and draw."""
         values = self.posterior.values
         shape = next(iter(values.values())).shape
         index = pd.MultiIndex.from_product(map(range, shape), names=["chain", "draw"])
         return pd.DataFrame({label: draws.ravel() for label, draws in values.items()}, index)
 
     def describe_method(self) -> str:
-        """How the estimates were made."""
+        """Say how the estimates were made."""
         if not self.posterior.point:
             return describe_method(self.posterior)
         figures = (

@@ -1,4 +1,4 @@
-"""New data from a model."""
+"""Simulate new data from a model."""
 
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -23,7 +23,7 @@ class Simulable(Fittable, Protocol):
 
 
 def simulate(model: Simulable, parameters: Any = None, *, seed: int | None = None) -> pd.DataFrame:
-    """The data with a new response, from new group effects.
+    """Give the data with a new response, drawn with new group effects.
 
     Rows that the model dropped get a missing response. With dropout, the frame has the rows used
     and the planned visits after a subject left, and the response is missing after the new exits.

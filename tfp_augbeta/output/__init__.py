@@ -1,1 +1,1 @@
-"""Plots and the report."""
+"""This folder draws the plots and writes the report."""

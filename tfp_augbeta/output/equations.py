@@ -1,4 +1,4 @@
-"""A model's equations, in pieces for the report's template to set."""
+"""Break a model's equations into pieces for the report's template to set."""
 
 from collections.abc import Collection
 from copy import replace
@@ -12,7 +12,7 @@ from tfp_augbeta.spec.records import Factor, Specification
 
 @dataclass(frozen=True)
 class Term:
-    """A coefficient or a group effect, and the column that it multiplies, if any.
+    """A term is a coefficient or a group effect, with the column that it multiplies, if any.
 
     An effect is `loaded` where it enters the hazard of dropout.
     """
@@ -46,7 +46,7 @@ class Equations:
 
 
 def equations(specification: Specification, hidden: Collection[str]) -> Equations:
-    """The terms of the `hidden` labels are left out, and their formulas are marked `short`."""
+    """List each formula's terms. A formula that loses a `hidden` label is marked `short`."""
     fixed = {
         p.name: [
             (label, column)

@@ -1,4 +1,4 @@
-"""Tables as text, and plots as pictures that a page can hold."""
+"""Turn tables into text, and plots into pictures that a page can hold."""
 
 import warnings
 from base64 import b64encode
@@ -20,7 +20,7 @@ _SCALED = ("estimate", "sd", "lower", "upper", "observed", "predicted")
 
 @dataclass(frozen=True)
 class Table:
-    """Headings and rows of text. `numeric` marks the columns that are set to the right."""
+    """A table has headings and rows of text. `numeric` marks the columns set to the right."""
 
     headings: list[str]
     numeric: list[bool]
@@ -28,7 +28,7 @@ class Table:
 
 
 def table(frame: pd.DataFrame, keys: int = 0) -> Table:
-    """The columns, without the index. The first `keys` are the user's, and are never rounded.
+    """Format the columns, not the index. The first `keys` are the user's, and are not rounded.
 
     Each row's estimates are rounded to what its interval can support.
     """
@@ -65,7 +65,7 @@ def picture(
     size: tuple[float, float] = (4.8, 3.3),
     **options: Any,
 ) -> str:
-    """A plot as the address of an image. No window opens, and the user's style has no effect."""
+    """Draw a plot as an image's data URL. No window opens, and the user's style has no effect."""
     with style.context(["default", _SETTINGS]), BytesIO() as stream:
         figure = Figure(size, layout="constrained")
         plot(*arguments, ax=figure.subplots(), **options)

@@ -1,4 +1,4 @@
-"""What a report leaves out so that it shows no individual."""
+"""Decide what a report must leave out so that it shows no individual."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -20,7 +20,7 @@ _QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
 
 @dataclass(frozen=True, eq=False)
 class Privacy:
-    """With `rows`, the reader may see individuals and nothing is left out."""
+    """This filters a report. With `rows` the reader may see individuals, so nothing is removed."""
 
     fit: Fitted
     rows: bool
@@ -34,7 +34,7 @@ class Privacy:
 
     @property
     def hidden(self) -> dict[str, str]:
-        """The labels that describe one person, with their columns."""
+        """Map the labels that describe one person to their columns."""
         return self._people.labels if self._people else {}
 
     def shown(self, labels: Iterable[str]) -> list[str]:
@@ -42,7 +42,7 @@ class Privacy:
         return [label for label in labels if label not in hidden]
 
     def scrubbed(self, text: str) -> str:
-        """A formula or a sentence, without the levels that only hidden labels have."""
+        """Remove from a formula or a sentence the levels that only hidden labels have."""
         for secret in self._secrets:
             text = text.replace(secret, LEFT_OUT)
         return text
@@ -57,7 +57,7 @@ class Privacy:
         return sorted(found | {text.replace("'", '"') for text in found}, key=len, reverse=True)
 
     def request(self, asked: Mapping[str, Any]) -> Mapping[str, Any]:
-        """A contrast's keywords, without the levels that are one person's."""
+        """Remove from a contrast's keywords the levels that are one person's."""
         if not self._people or not isinstance(variable := asked["variable"], str):
             return asked
         found = dict(asked)
@@ -77,7 +77,7 @@ class Privacy:
         return found
 
     def _lone_levels(self, name: str) -> set[Any]:
-        """Those of a factor or an indicator. A value of a number, such as age 50, is no one's."""
+        """Find a factor's or indicator's one-person levels. A number, like age 50, is no one's."""
         assert self._people
         if name not in self.fit.data:
             return set()
@@ -87,7 +87,7 @@ class Privacy:
         return set(values[self._people.alone([name])])
 
     def subgroups(self, table: pd.DataFrame, request: Mapping[str, Any]) -> pd.DataFrame:
-        """A contrast's table, without the subgroups that are one person."""
+        """Remove from a contrast's table the subgroups that are one person."""
         by = list(dict.fromkeys(listed(request.get("by"))))
         if self.rows or not by:
             return table
@@ -105,7 +105,7 @@ class Privacy:
 
 
 def _keys(frame: pd.DataFrame) -> list[tuple[Any, ...]]:
-    """Each row's values, with None where one is missing, since NaN is not equal to itself."""
+    """List each row's values, with None for a missing one, since NaN is not equal to itself."""
     return list(frame.astype(object).where(frame.notna(), None).itertuples(False, None))
 
 

@@ -1,4 +1,4 @@
-"""The comparison that a report makes when it is told of none."""
+"""Choose the comparison that a report makes when the user asks for none."""
 
 from tfp_augbeta.analysis.effects import possible_subjects
 from tfp_augbeta.analysis.predict.settings import fitted_covariates
@@ -9,7 +9,7 @@ from tfp_augbeta.spec.formula.terms import read_terms
 
 
 def arm_and_time(fit: Fitted) -> tuple[str | None, str | None]:
-    """The likely arm in the mean's formula, and a variable that it interacts with over time.
+    """Guess the arm in the mean's formula, and a time variable that it interacts with.
 
     The arm is the first column with two values or a few levels, and one that is constant within
     subjects goes before one that is not.

@@ -1,4 +1,4 @@
-"""One self-contained HTML page about a fit."""
+"""Write one self-contained HTML page about a fit."""
 
 import os
 from collections.abc import Mapping
@@ -113,7 +113,7 @@ def write_report(
 
 
 def _request(fit: Results, asked: Any, time: str | None) -> Mapping[str, Any]:
-    """One contrast, as the keywords of `fit.contrast`."""
+    """Turn one requested contrast into the keywords of `fit.contrast`."""
     if isinstance(asked, str):
         at = None if time in (None, asked) else {time: usual_times(fit, str(time))}
         asked = {"variable": asked, "at": at}

@@ -1,4 +1,4 @@
-"""What each section of a report shows."""
+"""Gather the tables and pictures for each section of a report."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -25,9 +25,11 @@ from tfp_augbeta.spec.labelled import constants
 
 _GENERAL_NOTES = rf"(?:{IMPOSED}|\S+ moves with ).*?\.(?= |$)"  # These name columns, not values.
 type Section = dict[str, Any]
-_MOST_LISTED = 20
+_MOST_LISTED = 20  # A table of this many influential rows fits on one screen.
+_MOST_DROPPED = 200  # This many labels of dropped rows fill a paragraph.
 _ONE_VALUE = "one value for all rows"
-_LARGE = 20_000  # Rows past which influence uses fewer draws.
+# Influence costs rows times draws, so past this many rows it uses fewer draws than the usual 1,000.
+_LARGE, _DRAWS_IF_LARGE = 20_000, 200
 _FIGURES = {
     "r_hat": ("Largest R-hat", ".3f"),
     "ess_bulk": ("Least bulk effective sample size", ",.0f"),
@@ -41,7 +43,7 @@ _FIGURES = {
 
 @dataclass(frozen=True)
 class Sections:
-    """One report's settings. Only with `rows` may a section show individuals."""
+    """Each method makes a section of one report. Only with `rows` may it show individuals."""
 
     fit: Results
     privacy: Privacy
@@ -54,7 +56,7 @@ class Sections:
 
     @property
     def _labels(self) -> list[str]:
-        """Those that the tables show."""
+        """List the labels that the tables show."""
         specification, weights = self.fit.specification, set(self.fit.specification.weights)
         return self.privacy.shown(label for label in specification.labels if label not in weights)
 
@@ -82,7 +84,7 @@ class Sections:
             "histogram": picture(plots.histogram, fit),
         }
         if self.rows:
-            found["dropped"] = some(fit.data.index[~dataset.used], 10 * _MOST_LISTED)
+            found["dropped"] = some(fit.data.index[~dataset.used], _MOST_DROPPED)
             numeric = time is not None and select(fit.data, [time])[time].dtype.kind in "iuf"
             if numeric and fit.specification.factors:
                 found["profiles"] = picture(plots.profiles, fit, time, seed=self.seed)
@@ -140,7 +142,7 @@ class Sections:
         return found
 
     def contrast(self, request: Mapping[str, Any], time: str | None) -> Section:
-        """`request` has the keywords of `fit.contrast`."""
+        """Make the section for one contrast. `request` has the keywords of `fit.contrast`."""
         fit, variable = self.fit, request["variable"]
         request = self.privacy.request(request)
         frame = self.privacy.subgroups(fit.contrast(**request, level=self.level), request)
@@ -187,7 +189,7 @@ class Sections:
 
     def influence(self) -> Section:
         fit = self.fit
-        draws = 200 if len(fit.dataset) > _LARGE else None
+        draws = _DRAWS_IF_LARGE if len(fit.dataset) > _LARGE else None
         try:
             criteria = fit.criteria(draws=draws)
         except InputError as error:

@@ -1,4 +1,4 @@
-"""A model, its rows and its draws together: what an analysis or a saved file is made from."""
+"""Analyses and saved files are made from a model's specification, rows and draws together."""
 
 from copy import deepcopy
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ type Rows = tuple[pd.DataFrame, Dataset]
 
 
 def require_rows(rows: Rows | None) -> Rows:
-    """The caller's frame and the model's view of it, which a file for sharing lacks."""
+    """Give the caller's frame and the model's coding of it, which a file for sharing lacks."""
     if rows is None:
         raise InputError(
             "This needs the rows or their groups' effects, and the fit was saved with data=False. "
@@ -29,13 +29,13 @@ def require_rows(rows: Rows | None) -> Rows:
 
 
 def frame_of(rows: Rows | None) -> pd.DataFrame:
-    """A frame that its receiver may change. pandas copies a column only when it is written to."""
+    """Give a frame that is safe to change. pandas copies a column only when it is written to."""
     return require_rows(rows)[0].copy(deep=False)
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """`rows` is None for a fit that was saved without its data."""
+    """This is the record of a fit. `rows` is None for one that was saved without its data."""
 
     specification: Specification
     posterior: Posterior
@@ -43,7 +43,7 @@ class Fitted:
 
     @property
     def data(self) -> pd.DataFrame:
-        """A copy of the caller's frame, dropped rows included."""
+        """Give a copy of the caller's frame, dropped rows included."""
         return frame_of(self.rows)
 
     @property
@@ -52,17 +52,17 @@ class Fitted:
 
     @property
     def index(self) -> pd.Index:
-        """Of the rows that the model used."""
+        """Give the index labels of the rows that the model used."""
         return self.data.index[self.dataset.used]
 
     @property
     def method(self) -> str:
-        """One of "nuts", "advi" and "ml"."""
+        """Name the method that made the estimates: "nuts", "advi" or "ml"."""
         return self.posterior.method
 
     @property
     def seed(self) -> int:
-        """The seed that repeats this fit, whether or not one was given."""
+        """Give the seed that repeats this fit, whether or not one was asked for."""
         return self.posterior.details["seed"]
 
     @cached_property
@@ -78,7 +78,7 @@ class Fitted:
 
     @property
     def diagnostics(self) -> Diagnostics:
-        """`.ok`, and `.problems`: sentences that name the parameter and the remedy."""
+        """Say whether the fit is `.ok`. Each of its `.problems` names a parameter and a remedy."""
         return deepcopy(self._diagnostics)
 
 

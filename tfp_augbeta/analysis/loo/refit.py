@@ -1,4 +1,4 @@
-"""Exact CPO: fit the model again without a row or a group, and predict it."""
+"""Find the exact CPO of a unit (a row or a group) by fitting the model again without it."""
 
 import warnings
 from copy import replace
@@ -18,13 +18,14 @@ from tfp_augbeta.posterior import psis
 from tfp_augbeta.posterior.fitted import Fittable, Fitted
 
 type Weighted = tuple[np.ndarray, np.ndarray]
-_MOST_UNASKED = 100
+_MOST_UNASKED = 100  # Each refit costs a whole fit, so a longer list must be asked for by name.
+_LOG_OF_ZERO = -1e6  # The root finder needs a finite bracket, and this still exponentiates to 0.
 
 
 def refitted(
     model: Fittable, plan: Plan, found: Criteria, which: Any, nodes: int | None
 ) -> Criteria:
-    """The criteria with the unreliable units, or those named, refitted by the fit's own method."""
+    """Correct the criteria by refitting without each unreliable or named unit in turn."""
     if found.estimator != "psis":
         raise InputError("refit corrects the default estimator. Leave estimator out.")
     units = _chosen(found, which)
@@ -59,7 +60,7 @@ def _chosen(found: Criteria, which: Any) -> np.ndarray:
 def _left_out(
     model: Fittable, plan: Plan, unit: int, nodes: int | None
 ) -> tuple[float, float, bool]:
-    """The unit's log CPO, its Monte Carlo error, and whether the refit was free of problems."""
+    """Give the unit's log CPO, its Monte Carlo error, and whether the refit had no problems."""
     fit = plan.fit
     groups = np.arange(len(plan.labels)) if plan.groups is None else plan.groups
     rest = fit.data.iloc[np.flatnonzero(fit.dataset.used)[groups != unit]]
@@ -81,7 +82,7 @@ def _left_out(
 
 
 def _on_rest(full: Fittable, rest: pd.DataFrame) -> Fittable:
-    """Leaving out a subject's last row does not make it a dropout."""
+    """Move the model to the other rows. Losing a last row does not make a subject a dropout."""
     model, hazard = full.with_data(rest), full.specification.hazard
     if not (hazard and full.dataset.stays):
         return model
@@ -91,7 +92,7 @@ def _on_rest(full: Fittable, rest: pd.DataFrame) -> Fittable:
 
 
 def _bridge(full: Weighted, without: Weighted) -> tuple[float, float]:
-    """Bennett's estimate of log CPO, and its error, from the unit's log-likelihoods in both fits.
+    """Estimate log CPO and its error by Bennett's bridge between the draws of the two fits.
 
     The plain mean over the refit's draws has a long tail just where a refit is needed.
     """
@@ -103,14 +104,14 @@ def _bridge(full: Weighted, without: Weighted) -> tuple[float, float]:
         left, right = sides(log_cpo)
         return left[0] @ left[1] - right[0] @ right[1]
 
-    both = np.nan_to_num(np.r_[full[0], without[0]], neginf=-1e6)
+    both = np.nan_to_num(np.r_[full[0], without[0]], neginf=_LOG_OF_ZERO)
     log_cpo = brentq(imbalance, both.min() - 1, both.max() + 1)
     variance = sum(np.sum((w * (terms / (terms @ w) - 1)) ** 2) for terms, w in sides(log_cpo))
     return log_cpo, float(np.sqrt(variance))
 
 
 def _on_all_levels(parameters: Parameters, fit: Fitted, other: Fitted) -> Parameters:
-    """A level that left with the unit has its effects drawn anew."""
+    """Draw new effects for any level that was left out along with the unit."""
     effects = {}
     for factor, whole, left in zip(
         fit.specification.factors, fit.dataset.groupings, other.dataset.groupings, strict=True

@@ -1,4 +1,4 @@
-"""Plots of data and fits. Each takes `ax=`, draws on new axes without it, and returns the axes."""
+"""Plot data and fits. Each plot takes `ax=`, draws on new axes without it, and returns the axes."""
 
 from tfp_augbeta.output.plots.chains import elbo, ranks, trace
 from tfp_augbeta.output.plots.curves import smooth

@@ -1,4 +1,4 @@
-"""Whether the method converged: traces and ranks of the chains, and the ELBO."""
+"""These plots show whether the method converged, by the chains' traces and ranks or the ELBO."""
 
 import numpy as np
 import pandas as pd
@@ -8,12 +8,12 @@ from tfp_augbeta.analysis.results import Results
 from tfp_augbeta.errors import InputError
 from tfp_augbeta.output.plots import style
 
-_RANK_BINS = 20
-_MOST_IN_LEGEND = 8
+_RANK_BINS = 20  # A chain of 1,000 draws then expects 50 in a bar, enough to see a slope.
+_MOST_IN_LEGEND = 8  # The names of more chains would crowd out the plot.
 
 
 def _chains(fit: Results, label: str | None) -> tuple[str, pd.DataFrame]:
-    """The label, and its draws with a column for each chain."""
+    """Give the parameter's label, and its draws with a column for each chain."""
     style.check_fit(fit)
     summary = fit.summary()
     if "r_hat" not in summary:
@@ -23,7 +23,7 @@ def _chains(fit: Results, label: str | None) -> tuple[str, pd.DataFrame]:
 
 
 def trace(fit: Results, label: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """Each chain's draws of one parameter; by default the one with the largest R-hat."""
+    """Plot each chain's draws of one parameter, by default the one with the largest R-hat."""
     label, draws = _chains(fit, label)
     ax = style.axes(ax, "Draw", label)
     for (number, (_, chain)), look in zip(
@@ -45,7 +45,7 @@ def trace(fit: Results, label: str | None = None, *, ax: Axes | None = None) -> 
 
 
 def ranks(fit: Results, label: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """A histogram for each chain of its ranks among all draws; mixed chains give flat ones."""
+    """Plot a histogram of each chain's ranks among all draws. Mixed chains give flat ones."""
     label, draws = _chains(fit, label)
     ranked = draws.stack().rank().unstack()
     edges = np.linspace(0.5, draws.size + 0.5, _RANK_BINS + 1)
@@ -62,7 +62,7 @@ def ranks(fit: Results, label: str | None = None, *, ax: Axes | None = None) -> 
 
 
 def elbo(fit: Results, *, ax: Axes | None = None) -> Axes:
-    """The ELBO at each step of a variational fit, less its last value.
+    """Plot the ELBO at each step of a variational fit, less its last value.
 
     The steps start from the posterior's mode, so there are few and the curve is nearly flat.
     """

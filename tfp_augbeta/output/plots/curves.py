@@ -1,4 +1,4 @@
-"""The curves of a fit's smooths."""
+"""Plot the curves of a fit's smooths."""
 
 from matplotlib.axes import Axes
 
@@ -7,7 +7,7 @@ from tfp_augbeta.output.plots import style
 
 
 def smooth_terms(fit: Results) -> list[tuple[str, str]]:
-    """Each smooth's parameter and term."""
+    """List each smooth's parameter and term."""
     predictors = fit.specification.all_predictors
     return [(p.name, term.name) for p in predictors if p.formula for term in p.formula.smooths]
 
@@ -20,7 +20,7 @@ def smooth(
     level: float = 0.95,
     ax: Axes | None = None,
 ) -> Axes:
-    """One of `fit.smooths()` with its band; a smooth by a factor has a curve for each level.
+    """Plot one of `fit.smooths()` with its band. A smooth by a factor has a curve per level.
 
     `term` is such as "s(time, by=trt)". If left out, it is the first of the `parameter`'s formula.
     """

@@ -1,4 +1,4 @@
-"""What a fit estimates: coefficients, the arms over time, and the correlation over time."""
+"""Plot what a fit estimates: coefficients, the arms over time, and the correlation over time."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -23,11 +23,12 @@ from tfp_augbeta.output.plots import style
 from tfp_augbeta.spec.columns import as_frame
 from tfp_augbeta.spec.design import INTERCEPT
 
-_MOST_VISITS = 10
+_MOST_VISITS = 10  # More times than this are too close for separate intervals, and get a band.
+_USUAL_RANGE = (0.02, 0.98)  # Times between these quantiles are shown, so stray rows set no scale.
 
 
 def slopes(fit: Results) -> list[str]:
-    """The labels of the coefficients other than intercepts and the weights of smooths."""
+    """List the labels of the coefficients other than intercepts and the weights of smooths."""
     predictors = fit.specification.predictors
     labels = (label for p in predictors if p.design for label in p.labels[: p.design.fixed])
     return [label for label in labels if not label.endswith(f"[{INTERCEPT}]")]
@@ -40,7 +41,7 @@ def coefficients(
     level: float = 0.95,
     ax: Axes | None = None,
 ) -> Axes:
-    """Estimates and intervals of one fit, or of several by name.
+    """Plot the estimates and intervals of one fit, or of several by name.
 
     `labels` are those of the summary; by default, the coefficients other than intercepts.
     """
@@ -68,12 +69,12 @@ def coefficients(
 
 
 def _dodge(count: int, width: float) -> np.ndarray:
-    """Shifts that set several series side by side."""
+    """Give the shifts that set several series side by side."""
     return (np.arange(count) - (count - 1) / 2) * width / count
 
 
 def usual_times(fit: Results, time: str) -> list[Any]:
-    """The levels of a factor, or a few visits; otherwise round values where most rows lie."""
+    """Choose times to show: a factor's levels, a few visits, or round values where rows lie."""
     check_settings(fit, {time: 0}, "time")
     if levels := coded_levels(fit, time):
         return levels
@@ -82,7 +83,7 @@ def usual_times(fit: Results, time: str) -> list[Any]:
     column = fitted_covariates(fit, [time])[time]
     if column.dtype.kind not in "iuf" or column.nunique() <= _MOST_VISITS:
         return column.drop_duplicates().sort_values().tolist()
-    low, high = column.quantile([0.02, 0.98])
+    low, high = column.quantile(_USUAL_RANGE)
     span = (low, high) if low < high else (column.min(), column.max())
     locator = MaxNLocator(6, steps=[1, 2, 5, 10], integer=bool((column % 1 == 0).all()))
     ticks = np.clip(locator.tick_values(*span), column.min(), column.max())
@@ -99,7 +100,7 @@ def arms(
     ax: Axes | None = None,
     **options: Any,
 ) -> Axes:
-    """Each arm's population mean over time, with intervals. Hollow marks are extrapolated.
+    """Plot each arm's population mean and interval over time. Hollow marks are extrapolated.
 
     Parameters
     ----------
@@ -168,7 +169,7 @@ def correlation(
     ax: Axes | None = None,
     **options: Any,
 ) -> Axes:
-    """The marginal correlation of a subject's count at one time with those at the later times.
+    """Plot the marginal correlation of a subject's count at one time with those at later times.
 
     Parameters
     ----------

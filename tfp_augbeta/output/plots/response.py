@@ -1,4 +1,4 @@
-"""The response's distribution: as observed, against a fit's replicates, and in theory."""
+"""Plot the response's distribution as observed, against a fit's replicates, and in theory."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -27,11 +27,12 @@ from tfp_augbeta.posterior.fitted import ModelOrFit
 from tfp_augbeta.posterior.summary import check_level
 from tfp_augbeta.spec.response import MASSES
 
-_MASS_WIDTH = 0.03
+_MASS_WIDTH = 0.03  # As a share of the scale, a mass's bar is a little narrower than a default bin.
+_LAST_TICK = 0.87  # A tick past this share of a count's axis would run into the tail's label.
 
 
 def responses(source: ModelOrFit) -> np.ndarray:
-    """Of the rows used; scores run from 0 to 1."""
+    """Give the responses of the rows used, with scores on the scale from 0 to 1."""
     if source.dataset.y is None:
         name = source.specification.response.name
         raise InputError(f"The data have no values of '{name}' to plot. Simulate some first.")
@@ -39,7 +40,7 @@ def responses(source: ModelOrFit) -> np.ndarray:
 
 
 class _Classes:
-    """The bars of a histogram, in the user's units. A mass stands just outside its bound."""
+    """These are a histogram's bars, in the user's units. A mass stands just outside its bound."""
 
     def __init__(self, source: ModelOrFit, bins: int):
         self._response = response = source.specification.response
@@ -72,21 +73,21 @@ class _Classes:
         if not self._response.bounds:
             last = self.edges[-1]
             ticks = np.array(MaxNLocator(7, steps=[1, 2, 5, 10], integer=True).tick_values(0, last))
-            ticks = ticks[ticks < 0.87 * last]
+            ticks = ticks[ticks < _LAST_TICK * last]
             labels = [*(f"{tick:,.0f}" for tick in ticks), f"\u2265{last:,.0f}"]
             ax.set_xticks([*ticks, self.centres[-1]], labels)
 
     def predicted(
         self, fit: Results, level: float, draws: int | None, seed: int | None
     ) -> np.ndarray:
-        """`[3, classes]`: the replicates' mean frequency, and the ends of its interval."""
+        """Give the replicates' mean frequency and its interval's ends, shaped `[3, classes]`."""
         tail = (1 - check_level(level)) / 2
         counts = replicated_frequencies(fit, self.edges, draws, seed)[:, self.shown]
         return np.vstack([counts.mean(axis=0), np.quantile(counts, [tail, 1 - tail], axis=0)])
 
 
 def histogram(source: ModelOrFit, *, bins: int = 25, ax: Axes | None = None) -> Axes:
-    """The response of a model or a fit, with a bar of its own for each bound that has a mass.
+    """Plot the response of a model or a fit, with a separate bar for each mass on a bound.
 
     The last bar of a count gathers its long tail, about 1% of the rows.
     """
@@ -109,7 +110,7 @@ def overlay(
     seed: int | None = 0,
     ax: Axes | None = None,
 ) -> Axes:
-    """The histogram, under each bar's predictive mean and interval for the same subjects."""
+    """Plot the histogram with each bar's predictive mean and interval for the same subjects."""
     check_fit(fit)
     classes = _Classes(fit, bins)
     mean, lower, upper = classes.predicted(fit, level, draws, seed)
@@ -131,7 +132,7 @@ def rootogram(
     seed: int | None = 0,
     ax: Axes | None = None,
 ) -> Axes:
-    """Observed frequencies hung from the predicted ones, on the square-root scale.
+    """Hang the observed frequencies from the predicted ones, on the square-root scale.
 
     Under a good model each bar ends inside the band around zero. One that hangs below it has more
     rows than the model expects.
@@ -158,7 +159,7 @@ def densities(
     *,
     ax: Axes | None = None,
 ) -> Axes:
-    """Beta rectangular densities, one for each combination of the values; `alpha=0` is Beta."""
+    """Plot a beta rectangular density for each combination of the values. `alpha=0` is Beta."""
     given = {"mean": mean, "precision": precision, "alpha": alpha}
     try:
         values = {name: np.array(value, float).ravel() for name, value in given.items()}

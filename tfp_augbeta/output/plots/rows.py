@@ -1,4 +1,4 @@
-"""Checks of single rows and subjects: their residuals and their influence."""
+"""Plot the residuals and the influence of single rows and subjects."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,8 +13,9 @@ from tfp_augbeta.analysis.results import Results
 from tfp_augbeta.output.plots import style
 from tfp_augbeta.posterior.summary import check_level
 
-_MOST_GROUPS = 20  # As many ids as one axis can hold.
-_HIDDEN = 5  # Without `rows`, so many residuals at each end are left out.
+_MOST_GROUPS = 20  # One axis can hold this many ids legibly.
+_HIDDEN = 5  # Without `rows`, this many residuals at each end go, since they point to people.
+_BAND_POINTS = 60  # This many quantiles make the band look smooth.
 
 
 def qq(
@@ -25,7 +26,7 @@ def qq(
     seed: int | None = 0,
     ax: Axes | None = None,
 ) -> Axes:
-    """`fit.residuals(seed)` against normal quantiles, with a pointwise band for a right model.
+    """Plot `fit.residuals(seed)` against normal quantiles, with a right model's pointwise band.
 
     With `rows=False` a curve through some quantiles replaces the points, and stops short of the
     five most extreme rows at each end.
@@ -36,7 +37,9 @@ def qq(
     size = len(residuals)
     expected = ndtri((np.arange(size) + 0.5) / size)
     # Evenly spread along the axis, so the tails keep their detail.
-    some = np.unique(np.searchsorted(expected, np.linspace(expected[0], expected[-1], 60)))
+    some = np.unique(
+        np.searchsorted(expected, np.linspace(expected[0], expected[-1], _BAND_POINTS))
+    )
     lower, upper = (ndtri(betaincinv(some + 1, size - some, p)) for p in (tail, 1 - tail))
     ax = style.axes(ax, "Standard normal quantile", "Quantile residual")
     label = f"Pointwise {style.interval_name(level)}"
@@ -56,7 +59,7 @@ def qq(
 def influence(
     fits: Results | Mapping[str, Results], *, ax: Axes | None = None, **options: Any
 ) -> Axes:
-    """Each row's K-L divergence, for one fit or several by name. `options` go to `criteria`.
+    """Plot each row's K-L divergence, for one fit or several by name. `options` go to `criteria`.
 
     Rows are numbered from 1 in the order of the data. With `leave_out`, the plot names the 20
     groups that move the population parameters most. A hollow mark is an unreliable estimate.
@@ -90,7 +93,7 @@ def influence(
 def _by_group(
     tables: Mapping[str, pd.DataFrame], groups: str, ax: Axes | None
 ) -> tuple[Axes, dict[str, pd.DataFrame]]:
-    """Axes with a line for each of the most influential groups, and each fit's marks on them."""
+    """Make axes with a line for each of the most influential groups, and place each fit's marks."""
     # The harmonic mean cannot tell a group's own effects from the population parameters.
     apart = all("kl_population" in table for table in tables.values())
     kl, scope = ("kl_population", "population") if apart else ("kl", "effects and the population")

@@ -1,4 +1,4 @@
-"""What the plots share: axes, colours, and users' text shown as it was typed."""
+"""The plots share these axes and colours, and show a user's text as it was typed."""
 
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -20,12 +20,12 @@ BLUE, RED, GREEN, GREY, INK = "#0072B2", "#D55E00", "#009E73", "#BBBBBB", "#2222
 _COLOURS = (BLUE, RED, GREEN, "#CC79A7", "#E69F00", "#56B4E9", INK)
 _DASHES = ("-", "--", "-.", ":")
 _MARKERS = "os^Dv"
-_LEGEND_WIDTH = 62  # In characters, with six for each key.
-MANY = 5000  # More marks than this are stored as pixels in a vector file.
+_LEGEND_WIDTH = 62  # The report's figures hold this many characters, counting six for each key.
+MANY = 5000  # More marks than this are stored as pixels in a vector file, to keep it small.
 
 
 def axes(ax: Axes | None, x: object, y: object, height: float = 4.0) -> Axes:
-    """The caller's axes or new ones, with their labels."""
+    """Label the caller's axes, or make new ones."""
     if ax is None:
         from matplotlib import pyplot
 
@@ -36,19 +36,19 @@ def axes(ax: Axes | None, x: object, y: object, height: float = 4.0) -> Axes:
 
 
 def plain(text: object) -> str:
-    """Matplotlib reads `$...$` as mathematics, and leaves a label like `_x` out of a legend."""
+    """Escape text, since Matplotlib reads `$...$` as mathematics and hides a label like `_x`."""
     escaped = str(text).replace("$", r"\$")
     return "\N{ZERO WIDTH SPACE}" * escaped.startswith("_") + escaped
 
 
 def styles() -> Iterator[dict[str, Any]]:
-    """A colour, dashes and a marker for each series."""
+    """Yield a colour, dashes and a marker for each series."""
     for colour, dashes, marker in zip(cycle(_COLOURS), cycle(_DASHES), cycle(_MARKERS)):
         yield {"color": colour, "linestyle": dashes, "marker": marker}
 
 
 def legend(ax: Axes, title: object = None) -> None:
-    """Above the axes, where it can hide no data, in as many columns as a narrow figure holds."""
+    """Put a legend above the axes, where it hides no data, in columns that fit a narrow figure."""
     widths = [len(label) + 6 for label in ax.get_legend_handles_labels()[1]]
     columns = len(widths) if sum(widths) <= _LEGEND_WIDTH else max(_LEGEND_WIDTH // max(widths), 1)
     box = ax.legend(
@@ -82,7 +82,7 @@ def interval_name(level: float) -> str:
 
 
 def named(fits: Any) -> Mapping[Any, Any]:
-    """Several fits by name, or one under no name."""
+    """Check the fits and give them by name. A single fit gets an empty name."""
     if isinstance(fits, list | tuple) or (isinstance(fits, Mapping) and not fits):
         raise InputError("Give one fit, or several by name, like {'Beta': a, 'Rectangular': b}.")
     fits = fits if isinstance(fits, Mapping) else {"": fits}
@@ -97,7 +97,7 @@ def check_fit(fit: object) -> None:
 
 
 def check_source(source: object) -> None:
-    """A model or a fit."""
+    """Refuse anything but a model or a fit."""
     if not isinstance(getattr(source, "specification", None), Specification):
         raise InputError(
             f"This plot needs a model or a fit, not a {type(source).__name__}. "
@@ -106,14 +106,14 @@ def check_source(source: object) -> None:
 
 
 def one_of(name: Any, known: Any, kind: str) -> Any:
-    """The name, if it is a known one."""
+    """Give the name back if it is a known one, and otherwise suggest those that are."""
     if name not in list(known):
         raise InputError(f"There is no {kind} {name!r}. {choices(name, known)}")
     return name
 
 
 def column(frame: pd.DataFrame, name: str, numeric: bool = False) -> pd.Series:
-    """One column in a plain type, indexed by position."""
+    """Give one column in a plain type, indexed by position."""
     values = select(frame, [name])[name].reset_index(drop=True)
     if values.isna().all() or (numeric and values.dtype.kind not in "iuf"):
         raise InputError(

@@ -1,4 +1,4 @@
-"""Individual subjects: their responses over time, and their effects."""
+"""Plot individual subjects' responses over time, and their effects."""
 
 from typing import Any, cast
 
@@ -15,16 +15,20 @@ from tfp_augbeta.output.plots import style
 from tfp_augbeta.output.plots.response import responses
 from tfp_augbeta.posterior.fitted import ModelOrFit
 
-_MOST_NAMED = 30
+_MOST_NAMED = 30  # One axis can hold this many levels' names legibly.
+_MOST_INTERVALS = 1000  # More lines than this could not be told apart.
+_MOST_BINS = 200  # The smooth fits a line at each bin, and finer bins would not show.
+_FEW_VISITS = 6  # Up to this many times are too few to smooth, so their means are joined.
+_SPAN = 1 / 3  # A local line reaches this share of the time axis each way, to show only the trend.
 
 
 def _factor(source: ModelOrFit, group: str | None) -> int:
-    """The position of the named factor, or of the subjects."""
+    """Find the position of the named grouping factor, or of the subjects' factor."""
     names = [factor.name for factor in source.specification.factors]
     if not names:
         raise InputError("This plot needs subjects. Give the model a group term, such as (1 | id).")
     if group is None:
-        return possible_subjects(cast("Results", source))[0]
+        return possible_subjects(cast(Results, source))[0]
     return names.index(style.one_of(group, names, "grouping factor"))
 
 
@@ -38,7 +42,7 @@ def profiles(
     seed: int | None = 0,
     ax: Axes | None = None,
 ) -> Axes:
-    """Some subjects' responses over time, with a smooth of all rows, and outliers marked.
+    """Plot some subjects' responses over time, with a smooth of all rows, and mark outliers.
 
     Parameters
     ----------
@@ -104,18 +108,18 @@ def _mask(source: ModelOrFit, outliers: Any) -> np.ndarray:
 
 
 def _smooth(times: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Local lines through the means of narrow bins; the means themselves at a few visits."""
+    """Fit local lines through the means of narrow bins. With few visits, give their means."""
     bins = np.unique(times, return_inverse=True)[1]
-    if bins.max() >= 200:
-        bins = ((times - times.min()) / np.ptp(times) * 199).astype(int)
+    if bins.max() >= _MOST_BINS:
+        bins = ((times - times.min()) / np.ptp(times) * (_MOST_BINS - 1)).astype(int)
     frame = pd.DataFrame({"time": times, "y": y}).groupby(bins)
     (grid, means), sizes = frame.mean().to_numpy().T, frame.size().to_numpy()
-    if len(grid) <= 6:
+    if len(grid) <= _FEW_VISITS:
         return grid, means
     smooth = []
     for at in grid:
         distance = np.abs(grid - at)
-        reach = max(np.ptp(grid) / 3, 1.01 * np.partition(distance, 2)[2])
+        reach = max(_SPAN * np.ptp(grid), 1.01 * np.partition(distance, 2)[2])
         weights = sizes * (1 - (distance / reach).clip(0, 1) ** 3) ** 3
         smooth.append(np.polyfit((grid - at) / reach, means, 1, w=np.sqrt(weights))[1])
     return grid, np.clip(smooth, y.min(), y.max())
@@ -129,7 +133,7 @@ def effects(
     level: float = 0.95,
     ax: Axes | None = None,
 ) -> Axes:
-    """Each level's effect and its interval, in order. Up to 30 levels are named.
+    """Plot each level's effect and its interval, in order. Up to 30 levels are named.
 
     By default `group` is the factor of the subjects, and `effect` its first, such as
     "mean:Intercept".
@@ -144,8 +148,7 @@ def effects(
     height = max(0.18 * len(table) * named, 4)
     ax = style.axes(ax, f"Effect on {effect}, link scale", order, height)
     ax.axvline(0, color=style.INK, linewidth=0.8)
-    # More lines than this could not be told apart.
-    some = np.linspace(0, len(table) - 1, min(len(table), 1000)).round().astype(int)
+    some = np.linspace(0, len(table) - 1, min(len(table), _MOST_INTERVALS)).round().astype(int)
     ends = table["lower"].iloc[some], table["upper"].iloc[some]
     label = style.interval_name(level)
     ax.hlines(place[some], *ends, style.GREY, linewidth=1.5 if named else 0.6, label=label)
