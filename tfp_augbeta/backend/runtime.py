@@ -56,7 +56,7 @@ def _fewer_collections() -> Iterator[None]:
     gc.set_threshold(max(young, _IMPORT_THRESHOLD), *older)
     try:
         yield
-        gc.collect(1)  # The survivors go straight to the oldest generation.
+        gc.collect()  # After a partial collection, a full one would soon scan them all again.
     finally:
         gc.set_threshold(young, *older)
 
