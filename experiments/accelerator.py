@@ -43,22 +43,26 @@ def export(options: argparse.Namespace) -> None:
     from tfp_augbeta.backend.programs import compiled
     from tfp_augbeta.backend.runtime import HOST, tf
     from tfp_augbeta.inference import float_precision
+    from tfp_augbeta.inference.marginal.cohort import objective_for
     from tfp_augbeta.inference.mcmc.batch import Batch, run_batch
+    from tfp_augbeta.inference.mcmc.chains import Jumpless
     from tfp_augbeta.inference.mcmc.kernel import RUN, STATISTICS, State
     from tfp_augbeta.inference.mcmc.warmup import warm_up
     from tfp_augbeta.inference.problem import Problem
     from tfp_augbeta.inference.settings import Settings
-    from tfp_augbeta.inference.vi.fit import first_fitter, fit_variational
+    from tfp_augbeta.inference.vi.fit import fit_variational
     from tfp_augbeta.joint.layout import capacity_for
 
     model, dtype = model_of(options.shape), "float32"
     problem = Problem(model.specification, model.dataset, capacity_for(model.dataset), HOST)
     settings = Settings("nuts", options.chains, options.draws, None, None, None, 1, "cpu", dtype)
     random, *randoms = np.random.default_rng(1).spawn(1 + options.chains)
-    fit = fit_variational(first_fitter(problem, dtype, random), random)
+    fit = fit_variational(objective_for(problem, dtype, random), random)
     arrays, geometry = float_precision.levelled(problem, fit.surrogate, fit.sites)
     kernel = Batch.compile(problem, dtype, settings)
-    chains = Batch(fit.marginal, kernel, arrays, geometry, randoms)
+    chains = Batch(
+        fit.objective.undivided or Jumpless(problem, dtype), kernel, arrays, geometry, randoms
+    )
     chains.start()
     stepping = warm_up(chains, None, lambda *_: None, None, lambda _: None)[0]
     state = State(*chains.snapshot(with_recent=False)["states"][0])

@@ -34,7 +34,7 @@ def main(folder, worker=None):
         """The sharded density and gradient beside the plain ones, at the chains' last states."""
         posterior, problem = sample(chains, *rest), chains.problem
         position, found["density"], found["gradient"] = chains._states[0]
-        arrays, geometry = run.width.levelled(problem, *chains.geometry[:2])
+        arrays, geometry = run.float_precision.levelled(problem, *chains.geometry[:2])
         plain = problem.structure, *problem.tensors((arrays, geometry, position), "float64")
         found.update(plain_density=log_density(*plain), plain_gradient=gradient(*plain))
         masks = strategy.experimental_local_results(chains._arrays[0])

@@ -93,9 +93,7 @@ def test_advi_fails_its_check_where_few_carriers_make_a_funnel(seed, monkeypatch
 def test_a_score_beside_its_bound_stays_inside_in_either_width(monkeypatch):
     # Float32's check gets random numbers of its own, so that the two fits share all the others.
     check, own = float_precision.holds_at_surrogate, np.random.default_rng(0)
-    monkeypatch.setattr(
-        float_precision, "holds_at_surrogate", lambda fitter, fit, _: check(fitter, fit, own)
-    )
+    monkeypatch.setattr(float_precision, "holds_at_surrogate", lambda fit, _: check(fit, own))
     y = np.r_[np.random.default_rng(0).beta(2, 1, 200), 1 - 1e-9, 1, 1]
     model = ab.Model("y ~ 1", pd.DataFrame({"y": 100 * y}), "beta", bounds=(0, 100))
     narrow, wide = (model.fit("advi", seed=1, dtype=dtype) for dtype in ("float32", "float64"))

@@ -7,7 +7,6 @@ from tfp_augbeta.inference.marginal import cohort
 from tfp_augbeta.inference.marginal.posterior import MarginalPosterior
 from tfp_augbeta.inference.marginal.rules import Lattice
 from tfp_augbeta.inference.problem import Problem
-from tfp_augbeta.inference.vi import fit as variational
 from tfp_augbeta.joint.layout import capacity_for
 
 pytestmark = pytest.mark.slow
@@ -29,7 +28,7 @@ def test_chunks_add_up_to_the_whole(small_chunks):
     model, random = uneven_model(), np.random.default_rng(0)
     problem = Problem(model.specification, model.dataset, capacity_for(model.dataset), "/CPU:0")
     chunked = cohort.Cohort(problem, "float32", random)
-    theta = cohort.find_cohort_mode(chunked).theta + 0.05
+    theta = chunked.find_mode().theta + 0.05
     assert len(chunked.fitters) > 4
     whole = MarginalPosterior(problem, "float32", chunked.sites, random)
     log_prob, gradient = chunked.accurately(theta, 0, 16)
@@ -49,7 +48,7 @@ def test_a_chunked_fit_agrees_with_nuts_even_on_a_rare_column(small_chunks):
 def test_few_nodes_that_mislead_the_steps_give_way_to_more(small_chunks, monkeypatch):
     model, find_mode, at_each = (
         uneven_model(),
-        variational.find_cohort_mode,
+        cohort.Cohort.find_mode,
         MarginalPosterior.at_each,
     )
 
@@ -64,7 +63,7 @@ def test_few_nodes_that_mislead_the_steps_give_way_to_more(small_chunks, monkeyp
         return mode
 
     right = model.fit("advi", seed=1)
-    monkeypatch.setattr(variational, "ascend_cohort", misled_after_the_mode)
+    monkeypatch.setattr(cohort.Cohort, "find_mode", misled_after_the_mode)
     assert_close_fits(model.fit("advi", seed=1), right, mean=0.2, sd=0.15)
 
 

@@ -10,9 +10,10 @@ import tfp_augbeta as ab
 from tfp_augbeta.backend.runtime import HOST, tf
 from tfp_augbeta.inference import float_precision
 from tfp_augbeta.inference.marginal import posterior
+from tfp_augbeta.inference.marginal.cohort import objective_for
 from tfp_augbeta.inference.marginal.site_fitter import SiteFitter
 from tfp_augbeta.inference.problem import Problem
-from tfp_augbeta.inference.vi.fit import first_fitter, fit_variational
+from tfp_augbeta.inference.vi.fit import fit_variational
 from tfp_augbeta.joint.constraints import Constraints
 from tfp_augbeta.joint.layout import capacity_for
 
@@ -54,15 +55,15 @@ def test_the_check_of_float32_sees_an_error_in_the_last_subjects(brisk, chunked,
     if chunked:
         in_chunks(monkeypatch)
     random = np.random.default_rng(0)
-    fitter = first_fitter(
+    objective = objective_for(
         problem_of(count_model(count_data(subjects=400)), brisk), "float32", random
     )
-    fit = fit_variational(fitter, random)
-    assert float_precision.holds_at_surrogate(fitter, fit, random)
-    last = (fitter.fitters[-1] if chunked else fitter).marginal
+    fit = fit_variational(objective, random)
+    assert float_precision.holds_at_surrogate(fit, random)
+    last = objective.fitters[-1].marginal
     designs = {name: 1.2 * design for name, design in last.arrays.designs.items()}
     last.arrays = last.arrays._replace(designs=designs)
-    assert not float_precision.holds_at_surrogate(fitter, fit, random)
+    assert not float_precision.holds_at_surrogate(fit, random)
 
 
 @pytest.mark.slow

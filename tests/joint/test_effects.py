@@ -7,11 +7,11 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from tfp_augbeta.backend.runtime import tf
-from tfp_augbeta.joint.effects import effect_law
+from tfp_augbeta.joint.effects import Effects
 
 
 def gamma(sd, levels):
-    return effect_law("gamma", "u", [[sd]], tf.zeros(levels, sd.dtype))
+    return Effects("gamma", "u", [[sd]], tf.zeros(levels, sd.dtype))
 
 
 def exact(log_sd, u):
@@ -51,7 +51,7 @@ def test_student_effects_match_scipy(df):
     reference = stats.multivariate_t(shape=root @ root.T, df=df)
     for width, tolerance in ((tf.float32, 2e-5), (tf.float64, 1e-8)):
         scale = [[tf.constant([entry], width) for entry in row] for row in root]
-        law = effect_law("student", "u", scale, tf.zeros(3, width), tf.constant([df], width))
+        law = Effects("student", "u", scale, tf.zeros(3, width), tf.constant([df], width))
         found = law.level_log_prob(tf.constant(effects, width))
         np.testing.assert_allclose(found, reference.logpdf(effects.T), tolerance, tolerance)
     draws = np.moveaxis(law.sample(2000, seed=[1, 2]), 1, 0).reshape(2, -1)

@@ -7,7 +7,6 @@ import numpy as np
 
 from tfp_augbeta.backend.cores import on_all_cores
 from tfp_augbeta.backend.runtime import HOST, Tensor, tf
-from tfp_augbeta.inference.marginal.cohort import Cohort
 from tfp_augbeta.inference.marginal.log_prob import Nodes, marginal_log_prob
 from tfp_augbeta.inference.marginal.site_fitter import SiteFitter
 from tfp_augbeta.inference.problem import Problem
@@ -16,8 +15,8 @@ from tfp_augbeta.inference.reparam.target import Geometry, locate, log_density
 from tfp_augbeta.inference.reparam.transport import Sites
 from tfp_augbeta.inference.vi.fit import VariationalFit
 from tfp_augbeta.joint.arrays import Arrays
-from tfp_augbeta.joint.coroutine import distributions_at
 from tfp_augbeta.joint.structure import Structure
+from tfp_augbeta.joint.terms import terms
 
 _DENSITY_ERROR = 0.05  # The sd between draws of the log density's error.
 _GRADIENT_ERROR = 0.05  # In posterior sds: how far the error could move the mode.
@@ -39,11 +38,10 @@ def _typical_terms(
 ) -> tuple[Tensor, list[Tensor], list[Tensor]]:
     """The rows' total, then each factor's mean log density and mean log determinant."""
     point = locate(structure, arrays, geometry, position)[0]
-    *nodes, response = distributions_at(structure, arrays, point.population + point.effects)
-    laws = zip(nodes[len(point.population) :], point.effects, strict=True)
+    model = terms(structure, arrays, point.population, point.effects)
     return (
-        tf.reduce_sum(response.observed_log_prob()),
-        [tf.reduce_mean(law.level_log_prob(effects)) for law, effects in laws],
+        tf.reduce_sum(model.response.row_terms()),
+        [tf.reduce_mean(model.level_terms(*pair)) for pair in enumerate(point.effects)],
         [tf.reduce_mean(part) for part in point.level_log_dets],
     )
 
@@ -84,7 +82,7 @@ def _errors(thetas: np.ndarray, fitter: SiteFitter, seed: int) -> tuple[np.ndarr
     count, _, subjects = marginal.inner.shape
     host = problem.on(HOST)
     given = host.tensors((problem.arrays, fitter.sites), "float64")
-    exact, terms, gradients = None, [], []
+    exact, errors, gradients = None, [], []
     for theta in thetas:
         noise = [random.standard_normal(shape) for shape in problem.noise_shapes]
         # The fit's own program takes a fixed number of nodes, so it gets copies of the one.
@@ -95,9 +93,9 @@ def _errors(thetas: np.ndarray, fitter: SiteFitter, seed: int) -> tuple[np.ndarr
         )
         wide = exact(*given, *own)
         with np.errstate(invalid="ignore"):
-            terms.append(np.r_[narrow.subjects, narrow.rest] - np.r_[wide.subjects, wide.rest])
+            errors.append(np.r_[narrow.subjects, narrow.rest] - np.r_[wide.subjects, wide.rest])
             gradients.append(narrow.gradient.numpy() - wide.gradient.numpy())
-    return np.array(terms), np.array(gradients)
+    return np.array(errors), np.array(gradients)
 
 
 def _copies(noise: list[np.ndarray], count: int, subjects: int) -> Nodes:
@@ -105,17 +103,15 @@ def _copies(noise: list[np.ndarray], count: int, subjects: int) -> Nodes:
     return Nodes((*noise[:-1], *inner), np.full((count, subjects), -np.log(count)))
 
 
-def holds_at_surrogate(
-    fitter: SiteFitter | Cohort, fit: VariationalFit, random: np.random.Generator
-) -> bool:
-    """Whether the bound and its gradient agree at draws from the variational fit."""
-    chunks = fitter.fitters if isinstance(fitter, Cohort) else [fitter]
-    count, surrogate = fit.marginal.problem.affordable(400_000, 2, 4), fit.surrogate
+def holds_at_surrogate(fit: VariationalFit, random: np.random.Generator) -> bool:
+    """Say whether the marginal density and its gradient agree at draws from the variational fit."""
+    chunks = fit.objective.fitters
+    count, surrogate = fit.objective.problem.affordable(400_000, 2, 4), fit.surrogate
     thetas = surrogate.at(random.standard_normal((count, len(surrogate.mean))))
     pairs = zip(chunks, random.integers(2**62, size=len(chunks)).tolist(), strict=True)
-    terms, gradients = zip(*on_all_cores(lambda pair: _errors(thetas, *pair), pairs), strict=True)
+    parts, gradients = zip(*on_all_cores(lambda pair: _errors(thetas, *pair), pairs), strict=True)
     with np.errstate(invalid="ignore", over="ignore"):
-        errors = np.hstack(terms)
+        errors = np.hstack(parts)
         # A few totals can agree by chance, which their many terms cannot.
         variance = np.maximum(errors.sum(axis=1).var(ddof=1), errors.var(axis=0, ddof=1).sum())
         shift = np.abs(np.sum(gradients, axis=0).mean(axis=0) @ surrogate.scale).max()

@@ -12,6 +12,8 @@ from tfp_augbeta.backend.devices import find_device, kind_of
 from tfp_augbeta.backend.runtime import HOST, collector_paused, tf
 from tfp_augbeta.errors import FitError, InputError
 from tfp_augbeta.inference import float_precision
+from tfp_augbeta.inference.marginal.cohort import objective_for
+from tfp_augbeta.inference.marginal.objective import Objective
 from tfp_augbeta.inference.marginal.posterior import MarginalPosterior
 from tfp_augbeta.inference.mcmc.chains import Chains, Jumpless
 from tfp_augbeta.inference.mcmc.nuts import sample
@@ -22,7 +24,7 @@ from tfp_augbeta.inference.reparam.surrogate import Surrogate
 from tfp_augbeta.inference.reparam.target import Geometry
 from tfp_augbeta.inference.reparam.transport import Site, Sites
 from tfp_augbeta.inference.settings import NO_FLOAT64, Settings
-from tfp_augbeta.inference.vi.fit import VariationalFit, first_fitter, fit_variational
+from tfp_augbeta.inference.vi.fit import VariationalFit, fit_variational
 from tfp_augbeta.inference.vi.report import (
     MOST_SAMPLED_WORK,
     report_sampled,
@@ -155,13 +157,17 @@ def _with(posterior: Posterior, problems: list[str]) -> Posterior:
 
 
 def _variational(
-    fitter: Any, settings: Settings, dtype: str, random: np.random.Generator, report: Report
+    objective: Objective,
+    settings: Settings,
+    dtype: str,
+    random: np.random.Generator,
+    report: Report,
 ) -> tuple[VariationalFit, list[str]]:
     """The fit, and any problem with float32 there."""
     report("Variational fit", 0, None)
     with _breakdown_explained():
-        fit = fit_variational(fitter, random)
-    holds = dtype == "float64" or float_precision.holds_at_surrogate(fitter, fit, random)
+        fit = fit_variational(objective, random)
+    holds = dtype == "float64" or float_precision.holds_at_surrogate(fit, random)
     return fit, _faults(settings, holds)
 
 
@@ -174,7 +180,7 @@ def _advi(problem: Problem, settings: Settings, dtype: str, report: Report) -> P
     """Report the variational fit if it passes its checks, and otherwise go on to NUTS."""
     random = _streams(settings)[0]
     fit, problems = _variational(
-        first_fitter(problem, dtype, random), settings, dtype, random, report
+        objective_for(problem, dtype, random), settings, dtype, random, report
     )
     verdict = verify(fit, random)
     if not verdict.doubts or problem.work > MOST_SAMPLED_WORK:
@@ -183,9 +189,7 @@ def _advi(problem: Problem, settings: Settings, dtype: str, report: Report) -> P
     sampling = sampler_settings(problem, settings)
     kernel = _chains_for(sampling).compile(problem, dtype, sampling)
     start = float_precision.levelled(problem.on(HOST), fit.surrogate, fit.sites)
-    marginal = (
-        fit.marginal if isinstance(fit.marginal, MarginalPosterior) else Jumpless(problem, dtype)
-    )
+    marginal = fit.objective.undivided or Jumpless(problem, dtype)
     sampled = _sampled(marginal, kernel, *start, sampling, report)
     if sampled.details.get("interrupted"):
         raise KeyboardInterrupt
@@ -206,16 +210,13 @@ def _nuts(
         jumper = MarginalPosterior(problem, dtype, sites, random) if start["jumps"] else None
         kernel = _chains_for(settings).compile(problem, dtype, settings)
     else:
-        fitter = first_fitter(problem, dtype, random)
+        objective = objective_for(problem, dtype, random)
         with ThreadPoolExecutor(1) as background:
             compiling = background.submit(_chains_for(settings).compile, problem, dtype, settings)
-            fit, problems = _variational(fitter, settings, dtype, random, report)
+            fit, problems = _variational(objective, settings, dtype, random, report)
             arrays, geometry = float_precision.levelled(host, fit.surrogate, fit.sites)
-        kernel, jumper = (
-            compiling.result(),
-            fit.marginal if isinstance(fit.marginal, MarginalPosterior) else None,
-        )
-        del fit, fitter  # A cohort's chunks are a second copy of its data.
+        kernel, jumper = (compiling.result(), fit.objective.undivided)
+        del fit, objective  # A cohort's chunks are a second copy of its data.
         if checkpoint:
             start = {"surrogate": geometry.surrogate, "sites": geometry.sites, "problems": problems}
             start |= {"dtype": dtype, "batched": settings.batched, "jumps": jumper is not None}

@@ -97,6 +97,25 @@ class Arrays(NamedTuple):
     schedule: Schedule | None = None
     smoothing: tuple[Smoothing, ...] = ()
 
+    def take(self, index: Any) -> Arrays:
+        """Index the `[height, tiles]` of every array that has a value for each cell."""
+
+        def cut(cells: Any) -> Any:
+            return tf.nest.map_structure(lambda x: x if x is None else x[..., *index], cells)
+
+        def cut_flat(flat: np.ndarray) -> np.ndarray:
+            lead = flat.shape[:-1]
+            return cut(flat.reshape(*lead, *self.mask.shape)).reshape(*lead, -1)
+
+        return self._replace(
+            mask=cut(self.mask),
+            y=cut_flat(self.y),
+            prepared=cut(self.prepared),
+            designs={name: cut_flat(design) for name, design in self.designs.items()},
+            offsets=cut(self.offsets),
+            groups=tuple(Group(cut(g.level), cut(g.loadings), g.origin) for g in self.groups),
+        )
+
 
 def lay_out(specification: Specification, dataset: Dataset, layout: Layout) -> Arrays:
     """NumPy arrays in float64, with the response not yet prepared."""

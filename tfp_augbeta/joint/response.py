@@ -1,6 +1,7 @@
 """The response node: from coefficients and effects to the law of every row."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from tfp_augbeta.backend.runtime import Tensor, tf
@@ -9,17 +10,16 @@ from tfp_augbeta.distributions.links import INVERSE_LINKS, two_masses
 from tfp_augbeta.distributions.stock import as_response
 from tfp_augbeta.distributions.zeros import Hurdle, ZeroInflated
 from tfp_augbeta.joint.arrays import Arrays, as_tensors
-from tfp_augbeta.joint.group_terms import with_effects
 from tfp_augbeta.joint.node import NodeDistribution
 from tfp_augbeta.joint.priors import coefficients
 from tfp_augbeta.joint.structure import Structure
 from tfp_augbeta.spec.response import TRIALS
 
 
-def linear_predictors(
-    structure: Structure, arrays: Arrays, nodes: Mapping[str, Tensor], effects: Sequence[Tensor]
+def fixed_predictors(
+    structure: Structure, arrays: Arrays, nodes: Mapping[str, Tensor]
 ) -> dict[str, Tensor]:
-    """Each parameter's predictor on the cells, or its natural value if it has no formula."""
+    """Return each predictor on the cells, or the natural value of a parameter with no formula."""
     fixed = {}
     for name, _, node in structure.predictors:
         if node.kind == "natural":
@@ -31,7 +31,21 @@ def linear_predictors(
         else:
             value = tf.zeros_like(arrays.mask)
         fixed[name] = arrays.offsets[name] + value if name in arrays.offsets else value
-    return with_effects(structure, arrays, fixed, effects)
+    return fixed
+
+
+def with_effects(
+    structure: Structure, arrays: Arrays, fixed: Mapping[str, Tensor], effects: Sequence[Tensor]
+) -> dict[str, Tensor]:
+    """Add each factor's `[..., K, levels]` effects to the predictors on the cells."""
+    found = dict(fixed)
+    for factor, group, values in zip(structure.factors, arrays.groups, effects, strict=True):
+        parts = zip(factor.parameters, group.loadings, tf.unstack(values, axis=-2), strict=True)
+        for name, loading, effect in parts:
+            found[name] += (
+                group.spread(effect) if loading is None else loading * group.spread(effect)
+            )
+    return found
 
 
 def row_distribution(structure: Structure, predictors: Mapping[str, Tensor]) -> Any:
@@ -75,19 +89,32 @@ class Response(NodeDistribution):
     """All the rows' responses, as one flat event."""
 
     def __init__(self, structure: Structure, arrays: Arrays, predictors: dict[str, Tensor]):
-        self.predictors = predictors
-        self._arrays = arrays
-        self._rows = row_distribution(structure, arrays.offsets | predictors)
+        self.predictors, self._structure, self._arrays = predictors, structure, arrays
         super().__init__("y", arrays.y.dtype, arrays.y.shape, list(predictors.values()), rank=2)
 
-    def observed_log_prob(self) -> Tensor:
-        """One term for each cell, at the data; padding gives zero."""
+    @cached_property
+    def _rows(self) -> Any:
+        return row_distribution(self._structure, self._arrays.offsets | self.predictors)
+
+    def at(self, predictors: Mapping[str, Tensor]) -> Response:
+        """Return the same node at other values of its predictors."""
+        return type(self)(self._structure, self._arrays, dict(predictors))
+
+    def row_terms(self) -> Tensor:
+        """Return the `[..., height, tiles]` log-likelihoods of the data. Padding gives zero."""
         terms = as_response(self._rows).prepared_log_prob(self._arrays.prepared)
         return (terms - self._arrays.origin) * self._arrays.mask
 
+    def row_terms_and_scores(self) -> tuple[Tensor, dict[str, Tensor]]:
+        """Also return their slopes in each predictor, summed to that predictor's shape."""
+        here = {name: tf.identity(value) for name, value in self.predictors.items()}
+        cells, inputs = self.at(here).row_terms(), list(here.values())
+        scores = tf.gradients(cells, inputs, stop_gradients=inputs)
+        return cells, dict(zip(here, scores, strict=True))
+
     def _log_prob(self, y: Tensor) -> Tensor:
         if y is self._arrays.y:
-            return tf.reduce_sum(self.observed_log_prob(), [-2, -1])
+            return tf.reduce_sum(self.row_terms(), [-2, -1])
         cells = tf.reshape(y, tf.concat([tf.shape(y)[:-1], self._arrays.mask.shape], 0))
         terms = self._rows.log_prob(cells) - self._arrays.origin
         return tf.reduce_sum(terms * self._arrays.mask, [-2, -1])

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from tfp_augbeta.effect_laws import EFFECT_LAWS
+from tfp_augbeta.effect_laws.base import EffectLaw
 from tfp_augbeta.families.record import Family
 from tfp_augbeta.spec.records import Node, Specification
 
@@ -22,6 +24,10 @@ class FactorShape(NamedTuple):
     cor: Node
     law: str
     df: Node | None
+
+    @property
+    def effect_law(self) -> EffectLaw:
+        return EFFECT_LAWS[self.law]
 
 
 class HazardShape(NamedTuple):

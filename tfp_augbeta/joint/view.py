@@ -10,11 +10,11 @@ from tfp_augbeta.backend.runtime import Tensor, tf, tfp
 from tfp_augbeta.distributions.base import off_the_bounds
 from tfp_augbeta.errors import InputError
 from tfp_augbeta.joint.arrays import as_tensors, lay_out
-from tfp_augbeta.joint.coroutine import joint_distribution, observations, observed_nodes
-from tfp_augbeta.joint.effects import effect_law
+from tfp_augbeta.joint.coroutine import joint_distribution, observations, population_of
 from tfp_augbeta.joint.layout import plain_layout
 from tfp_augbeta.joint.response import with_prepared_response
 from tfp_augbeta.joint.structure import structure_of
+from tfp_augbeta.joint.terms import sample_given
 from tfp_augbeta.spec.dataset import Dataset
 from tfp_augbeta.spec.records import Specification
 
@@ -58,18 +58,12 @@ class PlainView:
 
     def _given(self, nodes: Mapping[str, np.ndarray], key: Tensor) -> list[Tensor]:
         structure, arrays, values = self._structure, self._arrays, as_tensors(nodes, "float64")
-        *seeds, last = tfp.random.split_seed(key, len(structure.factors) + 1)
-        laws = [
-            effect_law(
-                factor.law,
-                factor.name,
-                [tf.split(row, len(row)) for row in values[factor.name]],
-                group.origin,
-                factor.df and values[factor.df.name],
-            )
-            for factor, group in zip(structure.factors, arrays.groups, strict=True)
+        scales = [
+            ([tf.split(row, len(row)) for row in values[f.name]], f.df and values[f.df.name])
+            for f in structure.factors
         ]
-        effects = [law.sample(seed=seed) for law, seed in zip(laws, seeds, strict=True)]
-        *leaving, response = observed_nodes(structure, arrays, values, laws, effects)
-        stays = [law.sample(seed=tfp.random.sanitize_seed(last, law.name)) for law in leaving]
-        return [*stays, response.sample(seed=last)]
+        *seeds, last = tfp.random.split_seed(key, len(structure.factors) + 1)
+        *blocks, _ = observations(arrays)
+        seeds += [*(tfp.random.sanitize_seed(last, name) for name in blocks), last]
+        population = population_of(structure, arrays, values, scales)
+        return sample_given(structure, arrays, population, seeds)

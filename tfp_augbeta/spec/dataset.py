@@ -29,6 +29,11 @@ class Grouping:
     levels: pd.Index
     loadings: np.ndarray
 
+    def take(self, rows: np.ndarray) -> Grouping:
+        """Keep these rows, and only the levels that they have."""
+        kept, codes = np.unique(self.codes[rows], return_inverse=True)
+        return Grouping(codes, self.levels[kept], self.loadings[rows])
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
@@ -49,6 +54,18 @@ class Dataset:
 
     def __len__(self) -> int:
         return int(self.used.sum())
+
+    def take(self, rows: np.ndarray) -> Dataset:
+        """Keep these rows of every array. With follow-up, the subjects must be the only factor."""
+        return Dataset(
+            np.full(len(rows), True),
+            {},
+            None if self.y is None else self.y[rows],
+            {name: matrix[rows] for name, matrix in self.matrices.items()},
+            {name: offset[rows] for name, offset in self.offsets.items()},
+            tuple(grouping.take(rows) for grouping in self.groupings),
+            self.stays and self.stays[np.unique(self.groupings[0].codes[rows])],
+        )
 
 
 def read_dataset(specification: Specification, selection: Selection) -> Dataset:

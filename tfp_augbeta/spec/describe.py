@@ -8,7 +8,8 @@ import pandas as pd
 from tfp_augbeta.errors import counted, some
 from tfp_augbeta.spec.dataset import Dataset
 from tfp_augbeta.spec.design import INTERCEPT
-from tfp_augbeta.spec.priors import DEFAULT_DF, DEFAULT_LOADING, DEFAULT_SMOOTH_SD
+from tfp_augbeta.spec.laws import read_law
+from tfp_augbeta.spec.priors import DEFAULT_LOADING, DEFAULT_SMOOTH_SD
 from tfp_augbeta.spec.records import Predictor, Specification
 from tfp_augbeta.spec.response import MASSES
 
@@ -26,17 +27,9 @@ def describe(specification: Specification, dataset: Dataset | None) -> str:
         formula = predictor.formula.right_side if predictor.formula else None
         form = f"{predictor.link} ~ {formula}" if formula else "one value for all rows"
         lines.append(f"  {predictor.name:<{width}}  {form}  [{predictor.meaning}]")
-    lines += [
-        f"The effect of {factor.name} multiplies {factor.parameters[0]} by a gamma variable with "
-        f"mean 1 and sd {factor.labels[0]}."
-        for factor in specification.factors
-        if factor.law == "gamma"
-    ]
-    lines += [
-        f"The effects of {factor.name} have a Student law, whose scale is sd_{factor.name}."
-        for factor in specification.factors
-        if factor.df
-    ]
+    for factor in specification.factors:
+        if law := factor.effect_law.describe(factor.name, factor.parameters[0], factor.labels[0]):
+            lines.append(law)
     if specification.hazard:
         lines.append("A loading is the rise in the log odds of leaving for each sd of an effect.")
     if dataset is None:
@@ -80,7 +73,8 @@ def _notes(specification: Specification, dataset: Dataset) -> Iterator[str]:
 
 def prior_table(specification: Specification) -> pd.DataFrame:
     """For each label: the prior, the quantity that has it, and whether it is the default."""
-    usual = DEFAULT_SMOOTH_SD, DEFAULT_DF, DEFAULT_LOADING
+    texts = (factor.effect_law.df_prior for factor in specification.factors)
+    usual = DEFAULT_SMOOTH_SD, DEFAULT_LOADING, *(read_law(text, "df") for text in texts if text)
     rows = {
         label: (str(law), "the parameter", any(law == default for default in usual))
         for node, labels in specification.labelled_nodes

@@ -7,16 +7,16 @@ from math import inf
 
 import numpy as np
 
-from tfp_augbeta.errors import InputError, choices, some
-from tfp_augbeta.spec.design import INTERCEPT, Design
+from tfp_augbeta.effect_laws import EFFECT_LAWS
+from tfp_augbeta.errors import InputError, choices
+from tfp_augbeta.spec.design import Design
 from tfp_augbeta.spec.formula.parse import Formula, GroupTerm
-from tfp_augbeta.spec.laws import PriorSpec
+from tfp_augbeta.spec.laws import PriorSpec, read_law
 from tfp_augbeta.spec.predictors import Designs
-from tfp_augbeta.spec.priors import DEFAULT_CORRELATION, DEFAULT_DF, DEFAULT_SD, PriorChoices
+from tfp_augbeta.spec.priors import DEFAULT_CORRELATION, DEFAULT_SD, PriorChoices
 from tfp_augbeta.spec.records import Factor, Node, correlated_pairs
 
 MOST_EFFECTS = 16
-EFFECT_LAWS = ("normal", "student", "gamma")
 
 
 def gather_factors(
@@ -56,28 +56,13 @@ def with_laws(
             raise InputError(
                 f"The effects of '{name}' cannot have the law {law!r}. {choices(law, EFFECT_LAWS)}"
             )
-        if law == "gamma":
-            _check_gamma(by_name[name], links)
         factor, df = by_name[name], None
-        if law == "student":
-            prior = priors.find(factor.df_label, (0, inf)) or DEFAULT_DF
+        EFFECT_LAWS[law].check(name, factor.effects, links[factor.parameters[0]])
+        if default := EFFECT_LAWS[law].df_prior:
+            prior = priors.find(factor.df_label, (0, inf)) or read_law(default, "df")
             df = Node(f"df_{factor.node_name.removeprefix('u_')}", "df", (prior,))
         by_name[name] = replace(factor, law=law, df=df)
     return tuple(by_name.values())
-
-
-def _check_gamma(factor: Factor, links: Mapping[str, str]) -> None:
-    parameter = factor.parameters[0]
-    if factor.effects != (f"{parameter}:{INTERCEPT}",):
-        raise InputError(
-            f"A gamma effect is a single intercept, and '{factor.name}' has "
-            f"{some(factor.effects)}. Keep one (1 | {factor.name}), or leave the effects normal."
-        )
-    if links[parameter] != "log":
-        raise InputError(
-            f"A gamma effect multiplies a parameter with a log link, and '{parameter}' has the "
-            f"link {links[parameter]}. Leave the effects of '{factor.name}' normal."
-        )
 
 
 def _factor(

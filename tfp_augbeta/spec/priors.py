@@ -15,7 +15,6 @@ DEFAULT_SLOPE = read_law("normal(0, 2.5)", "b")
 # A normal tail would hold down the sds of 4 and more that rare events and sparse counts have.
 DEFAULT_SD = read_law("half_student_t(3, 2.5)", "sd")
 DEFAULT_SMOOTH_SD = read_law("half_student_t(3, 2.5)", "sds")
-DEFAULT_DF = read_law("gamma(2, 0.1)", "df")
 DEFAULT_LOADING = read_law("normal(0, 1.5)", "loading")
 SMOOTH_WEIGHT = read_law("normal(0, 1)", "w")
 DEFAULT_CORRELATION = read_law("lkj(1)", "cor")

@@ -13,6 +13,8 @@ from typing import Literal
 
 import numpy as np
 
+from tfp_augbeta.effect_laws import EFFECT_LAWS
+from tfp_augbeta.effect_laws.base import EffectLaw
 from tfp_augbeta.families.record import Family
 from tfp_augbeta.spec.design import Design
 from tfp_augbeta.spec.formula.parse import Formula
@@ -92,9 +94,8 @@ class Factor:
         The sets of effects that are correlated. `cor` holds each block's partial correlations.
     basis
         `[K, K]`; the effects in the user's units are `basis @ node`.
-    law
-        "normal"; "student", whose `sd` is a scale and which alone has `df`; or "gamma" for one
-        effect whose exponential has a gamma law with mean 1 and that `sd`.
+    law, df
+        A key of `EFFECT_LAWS`, and that law's degrees of freedom if it has any.
     """
 
     name: str
@@ -110,6 +111,10 @@ class Factor:
     priors: tuple[tuple[PriorSpec, bool], ...]
     law: str = "normal"
     df: Node | None = None
+
+    @property
+    def effect_law(self) -> EffectLaw:
+        return EFFECT_LAWS[self.law]
 
     @property
     def df_label(self) -> str:

@@ -19,6 +19,7 @@ from tfp_augbeta.analysis.parameters import (
     take_draws,
 )
 from tfp_augbeta.analysis.predict.subjects import level_codes
+from tfp_augbeta.effect_laws.base import SingleEffect
 from tfp_augbeta.errors import InputError, some
 from tfp_augbeta.posterior.fitted import Fitted
 from tfp_augbeta.spec import columns
@@ -77,14 +78,16 @@ class Term:
         """Of `[S, nodes, levels, K]` effects that were divided by their root."""
         from tfp_augbeta.backend.runtime import tf
         from tfp_augbeta.inference.marginal.quadrature import log_normal_density
-        from tfp_augbeta.joint.effects import effect_law
+        from tfp_augbeta.joint.effects import Effects
 
         if self.factor.law == "normal":
             return log_normal_density(noise).sum(-1)
-        sd = np.maximum(self.root, 1e-12)
-        origin = tf.zeros(noise.shape[2], tf.float64)
-        law = effect_law(self.factor.law, self.factor.node_name, [[tf.constant(sd)]], origin)
-        terms = law.level_log_prob(tf.constant((sd * noise[..., 0])[:, :, None]))
+        # Only a single effect's standardised law depends on its sd.
+        single, size = isinstance(self.factor.effect_law, SingleEffect), self.shape[1]
+        sd = np.maximum(self.root, 1e-12) if single else np.ones((1, 1, 1))
+        scale = [[tf.constant(sd * (i == j)) for j in range(size)] for i in range(size)]
+        law = Effects(self.factor.law, "u", scale, tf.zeros(noise.shape[2], tf.float64))
+        terms = law.level_log_prob(tf.constant(sd[..., None] * noise.swapaxes(-1, -2)))
         return (terms.numpy() + np.log(sd)).sum(-1)
 
 
@@ -158,6 +161,8 @@ class Subject:
         """
         if self.specification.predictors[0].link != "log":
             return False
+        if any(term.factor.law not in ("normal", "gamma") for term in self.terms):
+            return False
         if any(name != "mean" for term in self.terms for name in term.factor.parameters):
             return False
         factors = np.array([1e-3, 0.1, 1, 30, 1e3])[:, None, None]
@@ -222,10 +227,11 @@ def subject_at(
     for factor, grouping, own in zip(specification.factors, dataset.groupings, codes, strict=True):
         if factor.name in given:
             fixed = add_effects(fixed, factor, grouping.loadings, given[factor.name])
-        elif factor.df:
+        elif factor.df or factor.effect_law.heavy_tailed:
             raise InputError(
-                f"This cannot integrate the Student effects of '{factor.name}', under which a "
-                "count may have no moments. Use predict with what='response' and draws=True."
+                f"This cannot integrate the {factor.law.title()} effects of '{factor.name}', "
+                "under which a count may have no moments. Use predict with what='response' and "
+                "draws=True."
             )
         else:
             terms.append(Term(factor, parameters.roots[factor.name], grouping.loadings, own))

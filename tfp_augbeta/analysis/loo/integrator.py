@@ -11,7 +11,6 @@ from tfp_augbeta.analysis.parameters import Parameters, row_predictors
 from tfp_augbeta.backend.programs import bound_program
 from tfp_augbeta.backend.runtime import tf
 from tfp_augbeta.inference.marginal.quadrature import lattice_rule
-from tfp_augbeta.inference.rows import row_values
 from tfp_augbeta.joint.arrays import Arrays, Group, as_tensors, schedule_of
 from tfp_augbeta.joint.response import with_prepared_response
 from tfp_augbeta.joint.structure import structure_of
@@ -62,12 +61,7 @@ class Evaluator:
         return tf.nest.map_structure(lambda *pieces: np.concatenate(pieces)[:count], *parts)
 
     def _arrays(self, block: Block) -> Arrays:
-        return self._all._replace(
-            mask=block.mask.astype(float),
-            y=self._all.y[block.rows.ravel()],
-            prepared=tuple(part[0, block.rows] for part in self._all.prepared),
-            offsets={name: part[0, block.rows] for name, part in self._all.offsets.items()},
-        )
+        return self._all.take((0, block.rows))._replace(mask=block.mask.astype(float))
 
     def _predictors(self, block: Block) -> dict[str, np.ndarray]:
         flat = row_predictors(
@@ -81,7 +75,9 @@ class Evaluator:
 
     def given_effects(self, block: Block) -> np.ndarray:
         """`[draws, height, tiles]`."""
-        return self._over_draws(row_values, (self._arrays(block),), self._predictors(block))
+        return self._over_draws(
+            programs.given_effects, (self._arrays(block),), self._predictors(block)
+        )
 
 
 class Integrator(Evaluator):
@@ -116,12 +112,14 @@ class Integrator(Evaluator):
         self._covariance = np.median(roots @ roots.swapaxes(1, 2), axis=0)
         if np.linalg.eigvalsh(self._covariance)[0] <= 0:
             self._covariance = np.mean(roots @ roots.swapaxes(1, 2), axis=0)
-        self._others = {"df": parameters.dfs[factor.name][:, None]} if factor.df else {}
+        self._others: dict[str, Any] = (
+            {"df": parameters.dfs[factor.name][:, None]} if factor.df else {}
+        )
         self._schedule, hazard = None, specification.hazard
         if hazard and hazard.factor == index and dataset.stays:
             count = len(grouping.levels)
             self._schedule = schedule_of(hazard, dataset.stays, np.arange(count), count)
-            self._others |= {name: parameters.coefficients[name] for name in ("dropout", "loading")}
+            self._others["hazard"] = tuple(map(parameters.coefficients.get, ("dropout", "loading")))
 
     def _arrays(self, block: Block) -> Arrays:
         cells = np.moveaxis(self._loadings[block.rows], -1, 0)
@@ -149,7 +147,7 @@ class Integrator(Evaluator):
             for name, part in predictors.items()
         }
         rule = self._rule(self._survey_nodes, random.random(size))
-        others = {name: np.median(part, axis=0) for name, part in self._others.items()}
+        others = tf.nest.map_structure(lambda part: np.median(part, axis=0), self._others)
         draw = programs.Draw(typical, np.linalg.cholesky(self._covariance), *rule, others)
         draw = as_tensors(draw, self._dtype)
         centre = np.zeros((self.shape.tiles, size))
@@ -165,6 +163,7 @@ class Integrator(Evaluator):
             {name: typical[name] for name in self._structure.varying},
             np.linalg.inv(self._covariance),
             centre,
+            factor.effect_law,
             others["df"].item() if factor.df else None,
         )
         rule = self._rule(self.nodes, random.random((len(self.parameters), size)))

@@ -1,16 +1,15 @@
 """The compiled programs that integrate one factor's effects out of a block of rows."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tfp_augbeta.backend.runtime import Tensor, tf
 from tfp_augbeta.inference.reparam.transport import conditional_effects
-from tfp_augbeta.inference.rows import row_terms, row_values
 from tfp_augbeta.joint.arrays import Arrays
-from tfp_augbeta.joint.dropout import Risk, WithLeaving
-from tfp_augbeta.joint.effects import Effects, effect_law
-from tfp_augbeta.joint.group_terms import with_effects
+from tfp_augbeta.joint.coroutine import Population, effect_nodes
+from tfp_augbeta.joint.response import Response
 from tfp_augbeta.joint.structure import Structure
+from tfp_augbeta.joint.terms import terms_given
 from tfp_augbeta.spec.covariance import total
 
 
@@ -26,14 +25,14 @@ class Draw(NamedTuple):
     noise, log_weights
         `[nodes, K, 1]` and `[nodes, 1]`.
     others
-        Any of the factor's "df", and the "dropout" coefficients and "loading" that it has.
+        Any "df" and "hazard" that the factor has, as a `Population` takes them.
     """
 
     predictors: dict[str, Tensor]
     scale: Tensor
     noise: Tensor
     log_weights: Tensor
-    others: dict[str, Tensor]
+    others: dict[str, Any]
 
 
 class Proposal(NamedTuple):
@@ -87,36 +86,38 @@ class Integrals(NamedTuple):
     expected: Tensor
 
 
-def _law(structure: Structure, arrays: Arrays, draw: Draw) -> tuple[Effects, Effects | WithLeaving]:
-    """The effects' law, and the same with the terms of any dropout."""
-    (factor,), (group,) = structure.factors, arrays.groups
+def given_effects(structure: Structure, arrays: Arrays, predictors: dict[str, Tensor]) -> Tensor:
+    """Return the rows' log-likelihoods at predictors that already hold every effect."""
+    return terms_given(structure, arrays, Population(predictors, []), []).response.row_terms()
+
+
+def _population(draw: Draw) -> Population:
     scale = [tf.split(row, row.shape[0]) for row in tf.unstack(draw.scale)]
-    law = effect_law(factor.law, factor.name, scale, group.origin, draw.others.get("df"))
-    if not arrays.schedule:
-        return law, law
-    risk = Risk(arrays.schedule, draw.others["dropout"], draw.others["loading"], law)
-    return law, WithLeaving(risk)
+    return Population(
+        draw.predictors, [(scale, draw.others.get("df"))], draw.others.get("hazard", ())
+    )
 
 
 def _at_nodes(
     structure: Structure, arrays: Arrays, proposal: Proposal, draw: Draw, pull: Tensor
-) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
-    """The effects, the log of each term but for its likelihood, and the predictors."""
-    (law, whole), pulls = _law(structure, arrays, draw), tf.unstack(pull)
+) -> tuple[Tensor, Tensor, Response]:
+    """Return the effects, the log of each node's term but for its rows, and the response."""
+    population, pulls = _population(draw), tf.unstack(pull)
+    (law,) = effect_nodes(structure, arrays, population.scales)
     parts, log_det = conditional_effects(law, proposal.curvature, pulls, draw.noise, proposal.share)
     effects = tf.stack(parts, -2)
-    own = whole.level_log_prob(effects) + log_det + draw.log_weights
-    return effects, own, with_effects(structure, arrays, draw.predictors, [effects])
+    model = terms_given(structure, arrays, population, [effects])
+    return effects, model.level_terms(0, effects) + log_det + draw.log_weights, model.response
 
 
-def _log_prob_of_leaving(structure: Structure, arrays: Arrays, draw: Draw) -> Tensor:
-    """Of each slot's last visit alone, on nodes that follow the effects' own law."""
-    law, whole = _law(structure, arrays, draw)
-    if not isinstance(whole, WithLeaving):
-        return 0.0
+def _log_prob_of_blocks(structure: Structure, arrays: Arrays, draw: Draw) -> Tensor:
+    """Integrate the other blocks alone, such as dropout, on nodes that follow the effects' law."""
     effects = draw.scale @ draw.noise
-    chances = law.level_log_prob(effects) + draw.log_weights
-    return _shares(chances + whole.risk.level_log_prob(effects))[1] - _shares(chances)[1]
+    model = terms_given(structure, arrays, _population(draw), [effects])
+    if not (blocks := model.block_terms(0, effects)):
+        return 0.0
+    chances = model.effects[0].level_log_prob(effects) + draw.log_weights
+    return _shares(total([chances, *blocks]))[1] - _shares(chances)[1]
 
 
 def _shares(terms: Tensor) -> tuple[Tensor, Tensor]:
@@ -137,8 +138,8 @@ def survey(
 ) -> Survey:
     """Moments under a mixture of the importance weights, by `trust`, and the proposal's own."""
     group = arrays.groups[0]
-    effects, own, predictors = _at_nodes(structure, arrays, proposal, draw, proposal.pull)
-    cells, scores = row_terms(structure, arrays, predictors)
+    effects, own, response = _at_nodes(structure, arrays, proposal, draw, proposal.pull)
+    cells, scores = response.row_terms_and_scores()
     normal = _shares(draw.log_weights - 0.5 * tf.reduce_sum(tf.square(draw.noise), 1))[0]
     shares = _weighted(trust, _shares(group.total(cells) + own)[0]) + (1 - trust) * normal
     mean = tf.reduce_sum(shares[:, None] * effects, 0)
@@ -168,13 +169,13 @@ def integrate(structure: Structure, arrays: Arrays, proposal: Proposal, draws: D
             for name, response in proposal.responses.items()
         )
         pull = proposal.pull - group.total(fall)
-        _, own, predictors = _at_nodes(structure, arrays, proposal, draw, pull)
-        cells = row_values(structure, arrays, predictors)
+        _, own, node = _at_nodes(structure, arrays, proposal, draw, pull)
+        cells = node.row_terms()
         terms = group.total(cells) + own
         shares, whole = _shares(terms)
         without, rise = _shares(group.spread(terms - whole) - cells)
         return Integrals(
-            whole - _log_prob_of_leaving(structure, arrays, draw),
+            whole - _log_prob_of_blocks(structure, arrays, draw),
             tf.reduce_sum(tf.square(shares), 0),
             -rise,
             tf.reduce_sum(tf.square(without), 0),

@@ -6,8 +6,9 @@ import numpy as np
 
 from tfp_augbeta.analysis.loo.blocks import Block
 from tfp_augbeta.analysis.loo.programs import Proposal, Survey
+from tfp_augbeta.effect_laws.base import EffectLaw
 from tfp_augbeta.inference.reparam.elimination import semidefinite
-from tfp_augbeta.inference.reparam.sites import student_shares
+from tfp_augbeta.inference.reparam.sites import precision_shares
 
 _MOST_STEPS = 40
 _RATE = 0.8
@@ -21,6 +22,7 @@ def fit_proposal(
     anchor: dict[str, np.ndarray],
     precision: np.ndarray,
     centre: np.ndarray,
+    law: EffectLaw,
     df: float | None,
 ) -> Proposal:
     """Damped Newton steps on scores regressed across the nodes, then moment matching.
@@ -31,8 +33,8 @@ def fit_proposal(
         For each effect, the predictor that it enters and its `[height, tiles]` loading.
     precision, centre
         The effects' `[K, K]` prior precision, and the `[slots, K]` at which to start.
-    df
-        Of Student effects.
+    law, df
+        The effects' law, and any degrees of freedom that it has.
     """
     slots = block.slots[0]
 
@@ -54,7 +56,11 @@ def fit_proposal(
     def proposal() -> Proposal:
         pull = np.einsum("ikl,il->ki", curvature + held(), centre)
         return Proposal(
-            np.moveaxis(curvature, 0, -1), pull, anchor, responses, share if df else None
+            np.moveaxis(curvature, 0, -1),
+            pull,
+            anchor,
+            responses,
+            share if law.heavy_tailed else None,
         )
 
     def step(trust: float, rate: float) -> float:
@@ -80,8 +86,8 @@ def fit_proposal(
             name: np.where(sound[slots], rate * slopes[name] + (1 - rate) * old, old)
             for name, old in responses.items()
         }
-        if df:
-            share = student_shares(df, precision, centre, curvature + held())
+        if law.heavy_tailed:
+            share = precision_shares(law, df, precision, centre, curvature + held())
         whole = curvature + held()
         newton = np.linalg.solve(whole, slope[..., None])[..., 0]
         move = np.where(sound[:, None], found.mean.T - centre + (1 - trust) * newton, 0)

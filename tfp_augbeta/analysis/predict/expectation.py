@@ -10,7 +10,7 @@ from tfp_augbeta.analysis.parameters import (
     parameters_from,
     take_draws,
 )
-from tfp_augbeta.analysis.predict.marginal import marginal, needs_nodes, students
+from tfp_augbeta.analysis.predict.marginal import marginal, mixtures, needs_nodes
 from tfp_augbeta.analysis.predict.median import ERROR, is_typical, median
 from tfp_augbeta.analysis.predict.skeleton import Skeleton
 from tfp_augbeta.analysis.predict.targets import Target
@@ -59,7 +59,7 @@ class Expectation:
     def __init__(self, target: Target, parameters: Parameters, effects: str, total: int):
         self._target, self._parameters = target, parameters
         self._typical = effects == "typical" or (target.heavy and is_typical(target))
-        axes = len(needs_nodes(target)) + len(students(target)) + target.heavy
+        axes = len(needs_nodes(target)) + len(mixtures(target)) + target.heavy
         axes = 0 if self._typical else axes
         costly = axes and len(parameters) * total * _USUAL_NODES**axes > _MOST_NODES
         worthwhile = total > _FEW_ROWS and len(parameters) > FEWEST_DRAWS

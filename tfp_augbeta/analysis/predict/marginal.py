@@ -15,6 +15,7 @@ import numpy as np
 
 from tfp_augbeta.analysis.parameters import Parameters, fixed_predictors
 from tfp_augbeta.analysis.predict.targets import Target
+from tfp_augbeta.effect_laws.base import ScaleMixture, SingleEffect
 from tfp_augbeta.spec.dataset import Dataset
 
 type Predictors = Mapping[str, np.ndarray]
@@ -22,6 +23,7 @@ type Predictors = Mapping[str, np.ndarray]
 _NODES_AT_ONCE = 400_000
 _SPREADS = 2.0 ** (np.arange(-6, 14) / 3)  # Each has a rule, which serves any smaller spread.
 _LOG_ERROR = 13.0
+_LOG_WEIGHT = "log weight"  # It travels with the predictors, none of which can have this name.
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,28 +38,23 @@ class _NormalAxis:
 
 
 @dataclass(frozen=True, eq=False)
-class _GammaAxis:
-    """The logarithm of a gamma variable, as a function of its normal score."""
+class _SingleAxis:
+    """An intercept that is not normal, as a function of its normal score.
 
-    name: str
-    shape: np.ndarray
-    rate: np.ndarray
+    It is added to each of the predictors that `names` lists.
+    """
+
+    names: tuple[str, ...]
+    law: SingleEffect
+    sd: np.ndarray
 
     @property
     def spread(self) -> np.ndarray:
-        return 2 * np.sqrt(1 + self.shape) / self.shape
+        return self.law.steepness(self.sd)
 
     def shifts(self, pick: Callable[[np.ndarray], np.ndarray], nodes: np.ndarray) -> Predictors:
-        shapes, places = np.unique(pick(self.shape), return_inverse=True)
-        logs = log_gamma_quantile(shapes, nodes[:, None])
-        return {self.name: logs[:, places] - np.log(pick(self.rate))}
-
-
-def log_gamma_quantile(shape: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """At these normal scores, for a rate of 1."""
-    from scipy.special import gammaincinv, ndtr
-
-    return np.log(gammaincinv(shape, ndtr(scores)).clip(1e-300))
+        sds, places = np.unique(pick(self.sd), return_inverse=True)
+        return dict.fromkeys(self.names, self.law.quantile(sds, nodes[:, None])[:, places])
 
 
 def varying(target: Target) -> list[str]:
@@ -72,28 +69,26 @@ def needs_nodes(target: Target) -> list[str]:
     return [name for name in varying(target) if name != closed]
 
 
-def students(target: Target) -> list[str]:
-    """The factors whose Student effects reach the target."""
-    factors, names = target.specification.factors, set(varying(target))
-    return [factor.name for factor in factors if factor.df and names & set(factor.parameters)]
-
-
-def widening(df: np.ndarray, scores: np.ndarray | float) -> np.ndarray:
-    """What turns normal effects into Student ones, as a function of its own normal score."""
-    from scipy.special import gammaincinv, ndtr
-
-    return (gammaincinv(df / 2, ndtr(scores)).clip(1e-100) / (df / 2)) ** -0.5
+def mixtures(target: Target) -> dict[str, ScaleMixture]:
+    """Return the law of each factor whose effects are a scale mixture and reach the target."""
+    names = set(varying(target))
+    return {
+        factor.name: factor.effect_law
+        for factor in target.specification.factors
+        if isinstance(factor.effect_law, ScaleMixture) and names & set(factor.parameters)
+    }
 
 
 def marginal(
     target: Target, dataset: Dataset, parameters: Parameters, rows: np.ndarray
 ) -> np.ndarray:
-    """The target's `[S, rows]` means over all group effects. Student effects mix normal ones."""
-    names, total = students(target), np.zeros(1)
-    for chosen in product(zip(*_rule(1.0), strict=True), repeat=len(names)):
+    """Return the target's `[S, rows]` means over all group effects."""
+    laws, total = mixtures(target), np.zeros(1)
+    for chosen in product(zip(*_rule(1.0), strict=True), repeat=len(laws)):
         wider = {
-            name: parameters.roots[name] * widening(parameters.dfs[name], score)[:, None, None]
-            for name, (score, _) in zip(names, chosen, strict=True)
+            name: parameters.roots[name]
+            * np.reshape(law.widening(parameters.dfs.get(name), score), (-1, 1, 1))
+            for (name, law), (score, _) in zip(laws.items(), chosen, strict=True)
         }
         mixed = replace(parameters, roots=parameters.roots | wider)
         total = total + prod(weight for _, weight in chosen) * _mean(target, dataset, mixed, rows)
@@ -101,15 +96,17 @@ def marginal(
 
 
 def _mean(target: Target, dataset: Dataset, parameters: Parameters, rows: np.ndarray) -> np.ndarray:
-    """Over normal and gamma effects. Each cell has a rule of its own."""
+    """Integrate over the normal and the single effects. Each cell has a rule of its own."""
     centres = fixed_predictors(target.specification, dataset, parameters, rows)
     names, own = varying(target), target.predictor.name
     covariance = _covariance(target, dataset, parameters, rows)
-    axes: list[_NormalAxis | _GammaAxis] = [*_normal_axes(target, covariance)]
-    for factor in target.specification.factors:
-        if factor.law == "gamma" and factor.parameters[0] in needs_nodes(target):
-            shape = parameters.roots[factor.name][:, 0].clip(1e-6) ** -2
-            axes.append(_GammaAxis(factor.parameters[0], shape, shape))
+    singles = [
+        _SingleAxis(factor.parameters, factor.effect_law, parameters.roots[factor.name][:, 0])
+        for factor in target.specification.factors
+        if isinstance(factor.effect_law, SingleEffect)
+    ]
+    axes: list[_NormalAxis | _SingleAxis] = [*_normal_axes(target, covariance)]
+    axes += [axis for axis in singles if axis.names[0] in needs_nodes(target)]
     if not (target.exponential and own in names):
         return _integrate(target, centres, axes)
 
@@ -118,17 +115,22 @@ def _mean(target: Target, dataset: Dataset, parameters: Parameters, rows: np.nda
         scale = np.exp(centres[own] + covariance[own, own] / 2)
     shifted = centres | {name: centres[name] + covariance[name, own] for name in names}
     if target.proportional:
+        scale = scale * np.exp(sum(a.law.log_mean_exp(a.sd) for a in singles if own in a.names))
         return scale * _integrate(target, shifted | {own: np.zeros((1, 1))}, axes)
 
     def bounded(predictors: Predictors) -> np.ndarray:
         value = predictors[own].clip(-100, 100)
-        return target({**predictors, own: value}) / (1 + np.exp(value))
+        rest = {name: part for name, part in predictors.items() if name != _LOG_WEIGHT}
+        weight = np.exp(predictors.get(_LOG_WEIGHT, 0))
+        return target(rest | {own: value}) / (1 + np.exp(value)) * weight
 
-    tilted = [
-        replace(a, shape=a.shape + 1) if isinstance(a, _GammaAxis) and a.name == own else a
+    # Only a normal law can be shifted, so a single effect u weighs its nodes by exp(u) instead.
+    weighted = [
+        replace(a, names=(own, _LOG_WEIGHT)) if isinstance(a, _SingleAxis) and own in a.names else a
         for a in axes
     ]
-    return _integrate(bounded, centres, axes) + scale * _integrate(bounded, shifted, tilted)
+    shifted |= {_LOG_WEIGHT: np.zeros((1, 1))}
+    return _integrate(bounded, centres, axes) + scale * _integrate(bounded, shifted, weighted)
 
 
 def _covariance(
@@ -138,7 +140,7 @@ def _covariance(
     names = varying(target)
     found = {(a, b): np.zeros((len(parameters), 1)) for a in names for b in names}
     for factor, grouping in zip(target.specification.factors, dataset.groupings, strict=True):
-        if factor.law == "gamma":
+        if isinstance(factor.effect_law, SingleEffect):
             continue
         root, loadings = parameters.roots[factor.name], grouping.loadings[rows]
         loadings = loadings[:1] if (loadings == loadings[0]).all() else loadings
@@ -191,7 +193,7 @@ def _rule(spread: float) -> tuple[np.ndarray, np.ndarray]:
 def _integrate(
     function: Callable[[Predictors], np.ndarray],
     centres: Predictors,
-    axes: list[_NormalAxis | _GammaAxis],
+    axes: list[_NormalAxis | _SingleAxis],
 ) -> np.ndarray:
     """A product rule. Each axis moves only its own predictors, and the rest broadcast."""
     if not axes:

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from tfp_augbeta.analysis.parameters import Parameters, add_effects, fixed_predictors
-from tfp_augbeta.analysis.predict.marginal import log_gamma_quantile, varying, widening
+from tfp_augbeta.analysis.predict.marginal import varying
 from tfp_augbeta.analysis.predict.targets import Target
 from tfp_augbeta.spec.dataset import Dataset
 
@@ -17,8 +17,8 @@ _CELLS_AT_ONCE = 2_000_000
 
 def is_typical(target: Target) -> bool:
     """Whether the median is the value at effects of zero, as they are symmetric and add up."""
-    laws = {factor.law for factor in target.specification.factors}
-    return varying(target) == [target.predictor.name] and "gamma" not in laws
+    symmetric = all(factor.effect_law.symmetric for factor in target.specification.factors)
+    return varying(target) == [target.predictor.name] and symmetric
 
 
 @cache
@@ -35,13 +35,8 @@ def _people(target: Target, parameters: Parameters) -> list[np.ndarray]:
     factors, found = target.specification.factors, []
     ends = np.cumsum([len(factor.effects) + 1 for factor in factors])
     for factor, own in zip(factors, np.split(_scores(int(ends[-1])), ends[:-1], 1), strict=True):
-        root = parameters.roots[factor.name]
-        effects = np.einsum("skl,pl->psk", root, own[:, :-1])
-        if factor.df:
-            effects *= widening(parameters.dfs[factor.name], own[:, -1:])[..., None]
-        if factor.law == "gamma":
-            shape = root[:, 0].clip(1e-6) ** -2
-            effects = log_gamma_quantile(shape, own[:, :1, None]) - np.log(shape)
+        given = parameters.roots[factor.name], parameters.dfs.get(factor.name)
+        effects = factor.effect_law.at_scores(*given, own)
         found.append(effects[:, :, None].clip(-200, 200))
     return found
 

@@ -94,17 +94,6 @@ def new_effects(
     factor: Factor, parameters: Parameters, key: list[int], new: np.ndarray
 ) -> np.ndarray:
     """`[S, levels, K]`. A level's own stream repeats in any block."""
-    roots = parameters.roots[factor.name]
-    streams = [np.random.default_rng([*key, -level]) for level in new]
-    if factor.law == "gamma":
-        shape = roots[:, 0].clip(1e-6) ** -2
-        drawn = np.stack([stream.gamma(shape, 1 / shape) for stream in streams], axis=1)
-        effects = np.log(drawn.clip(1e-300))
-    else:
-        noise = np.stack([stream.standard_normal(roots.shape[:2]) for stream in streams], axis=1)
-        effects = noise @ roots.swapaxes(1, 2)
-    if factor.df:
-        df = parameters.dfs[factor.name][:, None]
-        drawn = np.stack([stream.chisquare(df) / df for stream in streams], axis=1)
-        effects /= np.sqrt(drawn.clip(1e-300))
-    return effects
+    given = parameters.roots[factor.name], parameters.dfs.get(factor.name)
+    streams = (np.random.default_rng([*key, -level]) for level in new)
+    return np.stack([factor.effect_law.draw(*given, stream) for stream in streams], axis=1)

@@ -71,7 +71,7 @@ class Target:
         """Whether Student effects make its population mean infinite."""
         factors = self.specification.factors
         return self.exponential and any(
-            f.df and self.predictor.name in f.parameters for f in factors
+            f.effect_law.heavy_tailed and self.predictor.name in f.parameters for f in factors
         )
 
     @property

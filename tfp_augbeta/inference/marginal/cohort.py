@@ -1,6 +1,6 @@
 """The bound of a large cohort, as a sum over chunks of subjects that share one program."""
 
-from copy import copy, replace
+from copy import copy
 from functools import partial
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from tfp_augbeta.backend.cores import on_all_cores
 from tfp_augbeta.inference.marginal.log_prob import Nodes
 from tfp_augbeta.inference.marginal.mode import find_mode, rescaled
+from tfp_augbeta.inference.marginal.objective import Objective, WholeData
 from tfp_augbeta.inference.marginal.optimize import Mode, bfgs
 from tfp_augbeta.inference.marginal.posterior import Value
 from tfp_augbeta.inference.marginal.quadrature import lattice_rule
@@ -26,43 +27,23 @@ NODES = 16  # For one effect. They double with each further effect, up to four.
 _MINIBATCH = 12  # Chunks that give the curvature with which the search starts.
 
 
-def is_cohort(problem: Problem) -> bool:
-    """Whether there are many subjects, and no other factor that ties them together."""
+def objective_for(problem: Problem, dtype: str, random: np.random.Generator) -> Objective:
+    """Use chunks if there are many subjects, and no other factor ties them together."""
     shapes = problem.noise_shapes
-    return len(shapes) == 1 and shapes[0][1] > _LEAST_SUBJECTS and problem.work > _LEAST_WORK
+    large = len(shapes) == 1 and shapes[0][1] > _LEAST_SUBJECTS and problem.work > _LEAST_WORK
+    return (Cohort if large else WholeData)(problem, dtype, random)
 
 
-def _part(dataset: Dataset, rows: np.ndarray) -> Dataset:
-    (grouping,) = dataset.groupings
-    levels, codes = np.unique(grouping.codes[rows], return_inverse=True)
-    return Dataset(
-        np.full(len(rows), True),
-        {},
-        None if dataset.y is None else dataset.y[rows],
-        {name: matrix[rows] for name, matrix in dataset.matrices.items()},
-        {name: offset[rows] for name, offset in dataset.offsets.items()},
-        (
-            replace(
-                grouping,
-                codes=codes,
-                levels=grouping.levels[levels],
-                loadings=grouping.loadings[rows],
-            ),
-        ),
-        dataset.stays and dataset.stays[levels],
-    )
-
-
-class Cohort:
+class Cohort(Objective):
     """The marginal posterior as a sum over chunks, each a random sample of the subjects.
 
     Attributes
     ----------
     nodes
         For each subject in an accurate evaluation.
-    exacting
-        Whether every evaluation uses that many nodes.
     """
+
+    nearly_normal = True
 
     def __init__(self, problem: Problem, dtype: str, random: np.random.Generator):
         self.problem, self.dtype, self.work = problem, dtype, problem.work
@@ -70,7 +51,7 @@ class Cohort:
         # The slots are in the order of a hash of each subject's rows.
         chunks = slots[codes] % -(-problem.work // _CHUNK_WORK)
         members = np.split(np.argsort(chunks, kind="stable"), np.cumsum(np.bincount(chunks))[:-1])
-        parts = [_part(problem.dataset, rows) for rows in members]
+        parts = [problem.dataset.take(rows) for rows in members]
         capacity = common_capacity(parts, problem.layout.capacity)
         self._slots = [slots[np.unique(codes[rows])] for rows in members]
 
@@ -83,7 +64,7 @@ class Cohort:
         first, *rest = zip(parts, random.spawn(len(parts)), strict=True)
         self.fitters, self._weight = [start(first), *on_all_cores(start, rest)], 1.0
         self.nodes = NODES * 2 ** min(problem.noise_shapes[0][0] - 1, 3)
-        self.exacting = False
+        self._always_accurate = False
 
     def minibatch(self) -> Cohort:
         """The first few chunks, weighted to stand for all; or all, if a column is too rare."""
@@ -98,8 +79,12 @@ class Cohort:
         batch.fitters, batch._weight = some, len(self.fitters) / len(some)
         return batch
 
-    def refit(self, theta: np.ndarray, trust: float) -> None:
-        on_all_cores(lambda fitter: fitter.refit(theta, trust), self.fitters)
+    def use_more_nodes(self) -> bool:
+        self._always_accurate = True
+        return True
+
+    def finer_gradient(self, theta: np.ndarray, seed: int) -> np.ndarray:
+        return self.accurately(theta, seed, 2 * self.nodes)[1]
 
     def _gathered(self, parts: list[np.ndarray]) -> np.ndarray:
         """From each chunk's `[..., its slots]` to the whole problem's."""
@@ -139,7 +124,7 @@ class Cohort:
         )
 
     def at(self, theta: np.ndarray) -> Value:
-        if self.exacting:
+        if self._always_accurate:
             values = self._on_lattices(theta, 0, self.nodes)
         else:
             values = on_all_cores(
@@ -168,26 +153,25 @@ class Cohort:
         total = self._total(theta, self._on_lattices(theta, seed, nodes))
         return total.log_prob, total.gradient
 
+    def find_mode(self) -> Mode:
+        """One chunk gives a start, a minibatch the curvature, and accurate gradients the mode."""
+        first, *others = self.fitters
+        mode = find_mode(first, self.problem.start())
 
-def find_cohort_mode(cohort: Cohort) -> Mode:
-    """One chunk gives a start, a minibatch the curvature, and accurate gradients the mode."""
-    first, *others = cohort.fitters
-    mode = find_mode(first, cohort.problem.start())
+        def settle(fitter: SiteFitter) -> None:
+            fitter.use(first_sites(fitter.marginal.problem, mode.theta))
+            fitter.settle(mode.theta)
+            fitter.refit(mode.theta, TRUST)
+            fitter.recover(mode.theta)
 
-    def settle(fitter: SiteFitter) -> None:
-        fitter.use(first_sites(fitter.marginal.problem, mode.theta))
-        fitter.settle(mode.theta)
-        fitter.refit(mode.theta, TRUST)
-        fitter.recover(mode.theta)
-
-    on_all_cores(settle, others)
-    to_units, batch = np.linalg.inv(cohort.problem.unit_steps()), cohort.minibatch()
-    theta, scale = mode.theta, mode.scale / np.sqrt(len(cohort.fitters))
-    for part, close in ((batch, 3.0), (cohort, 0.3)):
-        scale = rescaled(batch, theta, batch.at(theta), scale, to_units)
-        density = partial(part.accurately, seed=0, nodes=part.nodes)
-        top = bfgs(density, Mode(theta, scale), to_units, close)
-        theta, scale = top.theta, top.scale
-        if part is batch:
-            cohort.refit(theta, TRUST)
-    return Mode(theta, scale)
+        on_all_cores(settle, others)
+        to_units, batch = np.linalg.inv(self.problem.unit_steps()), self.minibatch()
+        theta, scale = mode.theta, mode.scale / np.sqrt(len(self.fitters))
+        for part, close in ((batch, 3.0), (self, 0.3)):
+            scale = rescaled(batch, theta, batch.at(theta), scale, to_units)
+            density = partial(part.accurately, seed=0, nodes=part.nodes)
+            top = bfgs(density, Mode(theta, scale), to_units, close)
+            theta, scale = top.theta, top.scale
+            if part is batch:
+                self.refit(theta)
+        return Mode(theta, scale)

@@ -26,19 +26,22 @@ def linearise(
     subject = problem.layout.levels[-1][0]
 
     def gather(nodes: Nodes) -> tuple[np.ndarray, ...]:
-        marginal_terms = marginal.read(theta, nodes)
+        found = marginal.read(theta, nodes)
         own = marginal.probabilities[:, None].astype(marginal.dtype)
-        shares = (trust * marginal_terms.weights.numpy() + (1 - trust) * own) / len(draws)
-        effects = [effect.numpy() for effect in marginal_terms.effects]
-        centres = [effect / len(draws) for effect in effects[:-1]]
-        centres.append(np.einsum("mi,mki->ki", shares, effects[-1]))
-        leaving = np.zeros_like(centres[-1])
-        if marginal_terms.leaving is not None:
-            # An outer factor has one draw, and the innermost has a value at each node.
-            slopes = marginal_terms.leaving.numpy()
-            outer = slopes.ndim == 2
-            leaving = slopes / len(draws) if outer else np.einsum("mi,mki->ki", shares, slopes)
-        scores = np.stack([part.numpy() for part in marginal_terms.scores])
+        shares = (trust * found.weights.numpy() + (1 - trust) * own) / len(draws)
+        effects = [effect.numpy() for effect in found.effects]
+
+        def mean(values: np.ndarray) -> np.ndarray:
+            """An outer factor has one draw, and the innermost has a value at each node."""
+            outer = values.ndim == 2
+            return values / len(draws) if outer else np.einsum("mi,mki->ki", shares, values)
+
+        centres = list(map(mean, effects))
+        block_scores = [
+            np.zeros_like(centre) if slopes is None else mean(slopes.numpy())
+            for centre, slopes in zip(centres, found.block_scores, strict=True)
+        ]
+        scores = np.stack([part.numpy() for part in found.scores])
         predictors = np.zeros_like(scores)
         for factor, group, levels, values in zip(
             problem.structure.factors,
@@ -53,7 +56,7 @@ def linearise(
                 cells = np.take(values[..., k, :], levels, axis=-1)
                 place = problem.structure.varying.index(name)
                 predictors[place] += cells if loading is None else cells * loading.numpy()
-        return shares[:, subject], predictors, scores, leaving, *centres
+        return shares[:, subject], predictors, scores, *centres, *block_scores
 
     with np.errstate(all="ignore"):
         parts = list(zip(*on_all_cores(gather, draws), strict=True))
@@ -82,5 +85,5 @@ def linearise(
         weights = -0.5 * (slopes + slopes.swapaxes(0, 1))
     if not (np.isfinite(weights).all() and np.isfinite(mean_scores).all()):
         return None
-    leaving, *centres = (np.sum(part, axis=0, dtype=float) for part in parts[3:])
-    return Linearisation(mean_scores, weights, centres, leaving)
+    means = [np.sum(part, axis=0, dtype=float) for part in parts[3:]]
+    return Linearisation(mean_scores, weights, means[: len(means) // 2], means[len(means) // 2 :])

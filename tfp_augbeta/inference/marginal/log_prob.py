@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from tfp_augbeta.backend.runtime import Tensor, tf
 from tfp_augbeta.inference.reparam.transport import Sites, transport
-from tfp_augbeta.inference.rows import row_terms
 from tfp_augbeta.joint.arrays import Arrays, Group
-from tfp_augbeta.joint.coroutine import distributions_at
-from tfp_augbeta.joint.dropout import WithLeaving
+from tfp_augbeta.joint.response import Response
 from tfp_augbeta.joint.structure import Structure
+from tfp_augbeta.joint.terms import terms
 from tfp_augbeta.spec.covariance import total
 
 _FUSED_SUM = 4096  # XLA fuses a sum of fewer cells with the density, and then vectorises neither.
@@ -45,9 +44,9 @@ class MarginalTerms(NamedTuple):
     scores
         `[nodes, height, tiles]` for each parameter that has group effects: the slope of the
         log-likelihood in its predictor.
-    leaving
-        `[nodes, K, subjects]`: the slope in the effects of any dropout's log-likelihood. It has
-        no nodes if the levels that leave are an outer factor's.
+    block_scores
+        For each factor, the slope in its effects of the log-likelihood's other blocks, such as
+        dropout, or None if it has none. It has the shape of the factor's `effects`.
     outer, outer_slopes
         If the outer levels were given shares: for each outer factor, its levels' own terms of
         `rest`, and the `[K, levels]` slope of the whole sum in their noise.
@@ -59,7 +58,7 @@ class MarginalTerms(NamedTuple):
     weights: Tensor
     effects: list[Tensor]
     scores: list[Tensor]
-    leaving: Tensor | None
+    block_scores: list[Tensor | None]
     outer: list[Tensor]
     outer_slopes: list[Tensor]
 
@@ -79,41 +78,38 @@ def marginal_log_prob(
     `outer_shares` does the same for the levels of each outer factor.
     """
     point = transport(structure, arrays, sites, theta, nodes.noise)
-    values = [*point.population, *point.effects]
-    *parents, response = distributions_at(structure, arrays, values)
+    model = terms(structure, arrays, point.population, point.effects)
     # A parameter with one value is widened, so that each tile or cell has a score for it.
     height, tiles = arrays.mask.shape
     wide = [height if height * tiles < _FUSED_SUM else 1, tiles]
     predictors = {
         name: tf.broadcast_to(value, wide) if value.shape == [1, 1] else value
-        for name, value in response.predictors.items()
+        for name, value in model.response.predictors.items()
     }
-    cells, scores = _each_node(structure, arrays, predictors, nodes.log_weights.shape[0])
+    cells, scores = _each_node(model.response, predictors, nodes.log_weights.shape[0])
     inner = arrays.groups[-1] if arrays.groups else Group(None, (), share)
-    own, leaving = tf.zeros_like(nodes.log_weights), None
-    for law, effects in zip(parents, values, strict=True):
-        if isinstance(law, WithLeaving):
-            (leaving,) = tf.gradients(law.risk.level_log_prob(effects), effects)
-    if arrays.groups:
-        law, effects = parents.pop(), values.pop()
-        own = law.level_log_prob(effects) + point.level_log_dets[-1]
-    size = len(point.population)
-    priors = (law.log_prob(value) for law, value in zip(parents[:size], values[:size], strict=True))
-    prior = total([point.log_det, *priors])
-    levels = zip(parents[size:], values[size:], point.level_log_dets[:-1], strict=True)
-    outer = [law.level_log_prob(effects) + log_det for law, effects, log_det in levels]
+    block_scores = [
+        tf.gradients(blocks, effects)[0] if (blocks := model.block_terms(factor, effects)) else None
+        for factor, effects in enumerate(point.effects)
+    ]
+    outer = [
+        model.level_terms(factor, effects) + point.level_log_dets[factor]
+        for factor, effects in enumerate(point.effects)
+    ]
+    own = outer.pop() if outer else tf.zeros_like(nodes.log_weights)
+    prior = total([point.log_det, *model.prior_terms()])
 
-    terms = inner.total(cells) + own + nodes.log_weights
+    logs = inner.total(cells) + own + nodes.log_weights
     # A node that overflows has no weight, unless its subject has no other.
-    terms = tf.where(tf.math.is_nan(terms), tf.constant(-math.inf, terms.dtype), terms)
-    top = tf.reduce_max(terms, 0)
-    weights = tf.exp(terms - top)
+    logs = tf.where(tf.math.is_nan(logs), tf.constant(-math.inf, logs.dtype), logs)
+    top = tf.reduce_max(logs, 0)
+    weights = tf.exp(logs - top)
     mass = tf.reduce_sum(weights, 0)
     weights /= mass
     counts = share * weights
     by_tile, slopes = inner.spread(counts), []
     for name, value in predictors.items():
-        slope = tf.where(by_tile > 0, by_tile * scores[name], tf.zeros([], terms.dtype))
+        slope = tf.where(by_tile > 0, by_tile * scores[name], tf.zeros([], logs.dtype))
         slopes.append(slope if value.shape.rank == 3 else tf.reduce_sum(slope, 0))
     gradient, *outer_slopes = tf.gradients(
         [prior, *outer, own, *predictors.values()],
@@ -127,14 +123,14 @@ def marginal_log_prob(
         weights,
         point.effects,
         [scores[name] for name in structure.varying],
-        leaving,
+        block_scores,
         outer[: len(outer_shares)],
         outer_slopes,
     )
 
 
 def _each_node(
-    structure: Structure, arrays: Arrays, predictors: dict[str, Tensor], count: int
+    response: Response, predictors: dict[str, Tensor], count: int
 ) -> tuple[Tensor, dict[str, Tensor]]:
     """Each cell's log-likelihood, and the scores. In a loop, the density's arrays stay in cache.
 
@@ -146,8 +142,7 @@ def _each_node(
             name: tf.gather(value, node) if value.shape.rank == 3 else value
             for name, value in predictors.items()
         }
-        return row_terms(structure, arrays, here)
+        return response.at(here).row_terms_and_scores()
 
-    dtype = arrays.mask.dtype
-    signature = dtype, dict.fromkeys(predictors, dtype)
+    signature = response.dtype, dict.fromkeys(predictors, response.dtype)
     return tf.map_fn(at_node, tf.range(count), fn_output_signature=signature)

@@ -52,21 +52,15 @@ def _span(edges: np.ndarray, index: int) -> tuple[np.ndarray, np.ndarray]:
 
 def shard_of(problem: Problem, arrays: Arrays, sites: Sites, index: int, count: int) -> Shard:
     """Tiles are in the order of their subjects, so shards are runs of about as many tiles."""
-    height, width = arrays.mask.shape
+    width = arrays.mask.shape[1]
     owners = problem.layout.levels[-1][0] if arrays.groups else np.arange(width)
     total = arrays.groups[-1].count if arrays.groups else width
     edges = np.r_[0, owners[np.arange(1, count) * width // count], total]
     subjects, counted = _span(edges, index)
     tiles, real = _span(np.asarray(owners.searchsorted(edges)), index)
 
-    def cut(cells: Any) -> Any:
-        return tf.nest.map_structure(lambda part: part if part is None else part[..., tiles], cells)
-
-    def cut_flat(flat: np.ndarray) -> np.ndarray:
-        lead = flat.shape[:-1]
-        return cut(flat.reshape(*lead, height, width)).reshape(*lead, height * len(tiles))
-
-    groups = [Group(cut(group.level), cut(group.loadings), group.origin) for group in arrays.groups]
+    arrays = arrays.take((tiles,))
+    groups = list(arrays.groups)
     places = np.arange(problem.dimension, dtype=np.int32)
     if groups:
         (level, loadings, origin), site = groups[-1], sites.factors[-1]
@@ -79,21 +73,14 @@ def shard_of(problem: Problem, arrays: Arrays, sites: Sites, index: int, count: 
             site.curvature[..., subjects],
             site.pull[:, subjects],
             site.response[:, own - first],
-            tuple(weights * real for weights in cut(site.couplings)),
+            tuple(weights[..., tiles] * real for weights in site.couplings),
             None if site.share is None else site.share[subjects],
         )
         hazard, schedule = problem.structure.hazard, arrays.schedule
         if hazard and schedule and hazard.factor == len(groups) - 1:
             arrays = arrays._replace(schedule=schedule.take(subjects))
         sites, places = Sites(sites.anchor, (*sites.factors[:-1], site)), np.r_[places[:first], own]
-    arrays = arrays._replace(
-        mask=cut(arrays.mask) * real,
-        y=cut_flat(arrays.y),
-        prepared=cut(arrays.prepared),
-        designs={name: cut_flat(design) for name, design in arrays.designs.items()},
-        offsets=cut(arrays.offsets),
-        groups=tuple(groups),
-    )
+    arrays = arrays._replace(mask=arrays.mask * real, groups=tuple(groups))
     return Shard(arrays, sites, places, counted.astype(float), np.array(float(index == 0)))
 
 

@@ -16,10 +16,9 @@ from tfp_augbeta.inference.ml.schur import Schur
 from tfp_augbeta.inference.population import constraints_of
 from tfp_augbeta.inference.problem import Problem
 from tfp_augbeta.inference.reparam.elimination import semidefinite
-from tfp_augbeta.inference.rows import row_values
 from tfp_augbeta.joint.arrays import Arrays
-from tfp_augbeta.joint.coroutine import distributions_at
 from tfp_augbeta.joint.structure import Structure
+from tfp_augbeta.joint.terms import terms
 
 type Sums = list[np.ndarray]  # `[units, A]` for the cells, then `[levels, K]` for each factor.
 _STEP = 1e-4
@@ -27,7 +26,7 @@ _STEP_IN_SDS = 2e-3
 _MOST_STEPS = 50
 
 
-class Terms(NamedTuple):
+class Derivatives(NamedTuple):
     """The joint log density, its gradient in the population parameters, and in each sum."""
 
     log_prob: Any
@@ -35,21 +34,22 @@ class Terms(NamedTuple):
     scores: Any
 
 
-def joint_terms(structure: Structure, arrays: Arrays, theta: Tensor, sums: list[Tensor]) -> Terms:
+def joint_derivatives(
+    structure: Structure, arrays: Arrays, theta: Tensor, sums: list[Tensor]
+) -> Derivatives:
     """The rows take their effects from the first of `sums`, and each factor's law from its own."""
     natural = constraints_of(structure).constrain(theta)[0]
     population = tf.split(natural, [len(node.free) for node in structure.nodes], -1)
     effects = [tf.transpose(part) for part in sums[1:]]
     nothing = [tf.zeros_like(part) for part in effects]
-    *nodes, response = distributions_at(structure, arrays, [*population, *nothing])
-    predictors = dict(response.predictors)
+    model = terms(structure, arrays, population, nothing)
+    predictors = dict(model.response.predictors)
     for name, shift in zip(structure.varying, tf.unstack(sums[0], axis=1), strict=True):
         predictors[name] += tf.reshape(shift, arrays.mask.shape)
-    laws = zip(nodes[len(population) :], effects, strict=True)
-    log_prob = tf.reduce_sum(row_values(structure, arrays, predictors))
-    log_prob += tf.add_n([law.log_prob(values) for law, values in laws])
+    log_prob = tf.reduce_sum(model.response.at(predictors).row_terms())
+    log_prob += tf.add_n([tf.reduce_sum(model.level_terms(*pair)) for pair in enumerate(effects)])
     gradient, *scores = tf.gradients(log_prob, [theta, *sums], unconnected_gradients="zero")
-    return Terms(log_prob, gradient, scores)
+    return Derivatives(log_prob, gradient, scores)
 
 
 class Laplace:
@@ -63,7 +63,7 @@ class Laplace:
         self._mode, self._best = np.concatenate([part.T.ravel() for part in start]), -np.inf
         self._arrays = problem.tensors(problem.arrays, "float64")
         example = problem.tensors((problem.start(), self._sums(self._mode)), "float64")
-        self._program = problem.bind(joint_terms, self._arrays, *example)
+        self._program = problem.bind(joint_derivatives, self._arrays, *example)
 
     def _sums(self, effects: np.ndarray) -> Sums:
         return [np.stack([z @ effects for z in block], axis=1) for block in self._loadings]
@@ -77,13 +77,15 @@ class Laplace:
 
     def _terms(
         self, theta: np.ndarray, sums: Sums, moves: Sums | None = None, by: float = 1
-    ) -> Terms:
+    ) -> Derivatives:
         if moves:
             sums = [part + by * move for part, move in zip(sums, moves, strict=True)]
         found = self._program(self._arrays, *self._problem.tensors((theta, sums), "float64"))
         return tf.nest.map_structure(np.asarray, found)
 
-    def _curvatures(self, theta: np.ndarray, sums: Sums, here: Terms) -> tuple[Sums, np.ndarray]:
+    def _curvatures(
+        self, theta: np.ndarray, sums: Sums, here: Derivatives
+    ) -> tuple[Sums, np.ndarray]:
         """Each term's `[units, A, A]`, and which cells are smooth."""
         found = [np.zeros((*part.shape, part.shape[1])) for part in sums]
         smooth = np.full(len(sums[0]), True)
@@ -109,7 +111,7 @@ class Laplace:
         )
         return Schur(precision, *self._problem.noise_shapes[-1])
 
-    def _search(self, theta: np.ndarray) -> tuple[np.ndarray, Terms, Schur, np.ndarray]:
+    def _search(self, theta: np.ndarray) -> tuple[np.ndarray, Derivatives, Schur, np.ndarray]:
         """Newton's method. Raises `LinAlgError` if it ends anywhere but at a maximum."""
         effects = self._mode
         here = self._terms(theta, self._sums(effects))
@@ -148,7 +150,12 @@ class Laplace:
         )
 
     def _determinant_slope(
-        self, theta: np.ndarray, effects: np.ndarray, here: Terms, system: Schur, smooth: np.ndarray
+        self,
+        theta: np.ndarray,
+        effects: np.ndarray,
+        here: Derivatives,
+        system: Schur,
+        smooth: np.ndarray,
     ) -> np.ndarray:
         """The gradient of minus half the log determinant, the mode's own movement included.
 

@@ -6,10 +6,11 @@ so that the transport has that model's exact mean, and its exact response to the
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfp_augbeta.effect_laws.base import EffectLaw
 from tfp_augbeta.inference.problem import Problem
 from tfp_augbeta.inference.reparam.elimination import Elimination
 from tfp_augbeta.inference.reparam.transport import Site, Sites
@@ -18,14 +19,14 @@ from tfp_augbeta.inference.reparam.transport import Site, Sites
 class Linearisation(NamedTuple):
     """Mean scores `[A, height, tiles]`, weights `[A, A, height, tiles]`, and mean effects.
 
-    `leaving` is the `[K, subjects]` mean score of any dropout. Its curvature is slight, and
-    leaving that out only widens the nodes.
+    `block_scores` has each factor's `[K, levels]` mean score of the likelihood's other blocks.
+    Their curvature is slight, and leaving it out only widens the nodes.
     """
 
     scores: np.ndarray
     weights: np.ndarray
     centres: list[np.ndarray]
-    leaving: np.ndarray
+    block_scores: list[np.ndarray]
 
 
 def first_sites(problem: Problem, theta: np.ndarray) -> Sites:
@@ -46,7 +47,7 @@ def first_sites(problem: Problem, theta: np.ndarray) -> Sites:
         )
         response = np.zeros((len(theta), size * count))
         curvature = 4 * np.eye(size)[:, :, None] * squares
-        share = np.ones(count) if problem.structure.factors[index].df else None
+        share = np.ones(count) if problem.structure.factors[index].effect_law.heavy_tailed else None
         factors.append(Site(curvature, np.zeros((size, count)), response, couplings, share))
     return Sites(problem.features(theta), tuple(factors))
 
@@ -56,13 +57,13 @@ def _loadings(problem: Problem, factor: int) -> list[np.ndarray]:
     return [mask if z is None else z * mask for z in problem.arrays.groups[factor].loadings]
 
 
-def student_shares(
-    df: float, precision: np.ndarray, centres: np.ndarray, wholes: np.ndarray
+def precision_shares(
+    law: EffectLaw, df: Any, precision: np.ndarray, centres: np.ndarray, wholes: np.ndarray
 ) -> np.ndarray:
-    """The mean of each level's gamma factor, given its effects' mean and precision."""
+    """Ask the law for each level's share, given the mean and the precision of its effects."""
     squares = np.einsum("ik,kl,il->i", centres, precision, centres)
     squares += np.einsum("kl,ilk->i", precision, np.linalg.inv(wholes))
-    return (df + len(precision)) / (df + squares)
+    return law.precision_shares(df, squares, len(precision))
 
 
 def fit_sites(
@@ -81,9 +82,10 @@ def fit_sites(
     structure, layout = problem.structure, problem.layout
     precisions, held = problem.effect_precisions(theta), list(last.factors)
     for index, (factor, site) in enumerate(zip(structure.factors, last.factors, strict=True)):
-        if factor.df:
-            (df,), precision = problem.whole_nodes(theta)(factor.df), precisions[index]
-            share = student_shares(df, precision, rows.centres[index].T, site.whole(precision))
+        if site.share is not None:
+            df, precision = factor.df and problem.whole_nodes(theta)(factor.df), precisions[index]
+            centres, wholes = rows.centres[index].T, site.whole(precision)
+            share = precision_shares(factor.effect_law, df, precision, centres, wholes)
             held[index] = site._replace(share=share)
     precisions = [site.holding(p) for site, p in zip(held, precisions, strict=True)]
     loadings = [_loadings(problem, index) for index in range(len(precisions))]
@@ -114,9 +116,8 @@ def fit_sites(
                         side[:, k, 1 + structure.spans[node.name].start + place] = layout.total(
                             index, cells
                         )
+        side[..., 0] += rows.block_scores[index].T
         sides.append(side)
-    if structure.hazard:
-        sides[structure.hazard.factor][..., 0] += rows.leaving.T
 
     system = Elimination(layout, cell_weights, precisions)
     solutions = system.solve(sides)

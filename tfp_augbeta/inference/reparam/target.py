@@ -9,8 +9,8 @@ from tfp_augbeta.inference.problem import Problem
 from tfp_augbeta.inference.reparam.surrogate import Surrogate, skewed
 from tfp_augbeta.inference.reparam.transport import Point, Sites, transport
 from tfp_augbeta.joint.arrays import Arrays, as_tensors
-from tfp_augbeta.joint.coroutine import distributions_at, joint_log_prob
 from tfp_augbeta.joint.structure import Structure
+from tfp_augbeta.joint.terms import joint_log_prob, terms
 from tfp_augbeta.spec.covariance import total
 
 
@@ -36,16 +36,16 @@ def _located(
     return point, [tf.math.log(slopes), *levels]
 
 
-def _log_det(point: Point, terms: list[Tensor]) -> Tensor:
-    return total([point.log_det, *(tf.reduce_sum(part, -1) for part in terms)])
+def _log_det(point: Point, parts: list[Tensor]) -> Tensor:
+    return total([point.log_det, *(tf.reduce_sum(part, -1) for part in parts)])
 
 
 def locate(
     structure: Structure, arrays: Arrays, geometry: Geometry, position: Tensor
 ) -> tuple[Point, Tensor]:
     """The joint's values at a position, and the log determinant up to a constant."""
-    point, terms = _located(structure, arrays, geometry, position)
-    return point, _log_det(point, terms)
+    point, log_dets = _located(structure, arrays, geometry, position)
+    return point, _log_det(point, log_dets)
 
 
 def log_density(
@@ -68,15 +68,16 @@ def log_density_share(
 
     The terms that belong to no subject, such as the priors, are weighted by `common`.
     """
-    point, terms = _located(structure, arrays, geometry, position)
-    values = [*point.population, *point.effects]
-    *laws, response = distributions_at(structure, arrays, values)
-    own = tf.reduce_sum(response.observed_log_prob(), [-2, -1])
-    if arrays.groups:
-        subjects = laws.pop().level_log_prob(values.pop()) - arrays.groups[-1].origin + terms.pop()
-        own += tf.reduce_sum(counted * subjects, -1)
-    rest = [law.log_prob(value) for law, value in zip(laws, values, strict=True)]
-    return own + common * total([_log_det(point, terms), *rest])
+    point, log_dets = _located(structure, arrays, geometry, position)
+    model = terms(structure, arrays, point.population, point.effects)
+    own = tf.reduce_sum(model.response.row_terms(), [-2, -1])
+    levels = [
+        model.level_terms(factor, effects) - group.origin
+        for factor, (effects, group) in enumerate(zip(point.effects, arrays.groups, strict=True))
+    ]
+    if levels:
+        own += tf.reduce_sum(counted * (levels.pop() + log_dets.pop()), -1)
+    return own + common * total([_log_det(point, log_dets + levels), *model.prior_terms()])
 
 
 def effects_at(

@@ -14,7 +14,7 @@ import numpy as np
 from tfp_augbeta.backend.runtime import Tensor, tf
 from tfp_augbeta.inference.population import constrained, constraints_of
 from tfp_augbeta.joint.arrays import Arrays
-from tfp_augbeta.joint.coroutine import effect_laws
+from tfp_augbeta.joint.coroutine import effect_nodes, scales_of
 from tfp_augbeta.joint.structure import Structure
 from tfp_augbeta.spec.covariance import cholesky, dot, minus, solve_lower, solve_upper, times, total
 
@@ -34,7 +34,7 @@ class Site(NamedTuple):
         For each earlier factor, `[K, its K, height or 1, tiles]`: how far the term falls with
         that factor's effects. Weights on cells grow with the rows, and a matrix would not.
     share
-        For Student effects, `[levels]`: the share of the scale's precision that holds each level.
+        For heavy-tailed effects, the `[levels]` share of the scale's precision that each has.
     """
 
     curvature: Tensor
@@ -77,7 +77,8 @@ def transport(
         structure, constraints_of(structure), arrays.smoothing, theta
     )
     population = tf.split(natural, [len(node.free) for node in structure.nodes], -1)
-    laws = effect_laws(structure, arrays, dict(zip(structure.spans, population, strict=True)))
+    free = dict(zip(structure.spans, population, strict=True))
+    laws = effect_nodes(structure, arrays, scales_of(structure, free, theta.dtype))
     shift = features - sites.anchor
     effects: list[list[Tensor]] = []
     level_log_dets = []

@@ -2,24 +2,11 @@
 
 import numpy as np
 
-from tfp_augbeta.inference.marginal.cohort import Cohort
-from tfp_augbeta.inference.marginal.posterior import MarginalPosterior, Value
+from tfp_augbeta.inference.marginal.objective import Objective
+from tfp_augbeta.inference.marginal.posterior import Value
 from tfp_augbeta.inference.marginal.rules import Lattice
 from tfp_augbeta.inference.reparam.surrogate import Surrogate
-
-_REFINEMENT = 8
-
-
-def _refined_gradient(
-    marginal: MarginalPosterior | Cohort, theta: np.ndarray, seed: int
-) -> np.ndarray:
-    """With several times the nodes, or with twice the nodes and several new outer draws."""
-    if isinstance(marginal, Cohort):
-        return marginal.accurately(theta, seed, marginal.nodes * 2)[1]
-    draws = marginal.outer_draws(_REFINEMENT // 2, np.random.default_rng(seed))
-    count = len(marginal.inner) * (2 if len(draws) > 1 else _REFINEMENT)
-    rules = (Lattice(marginal, count, seed + n, draw.noise[:-1]) for n, draw in enumerate(draws))
-    return np.mean([rule(theta)[1] for rule in rules], axis=0)
+from tfp_augbeta.inference.tuning import REFINEMENT
 
 
 class BiasCorrected:
@@ -30,11 +17,11 @@ class BiasCorrected:
     coordinates it would outweigh the flat tails.
     """
 
-    def __init__(self, marginal: MarginalPosterior | Cohort, theta: np.ndarray, seed: int):
-        self.marginal, self.problem, self.gap = marginal, marginal.problem, np.zeros(len(theta))
+    def __init__(self, objective: Objective, theta: np.ndarray, seed: int):
+        self.objective, self.problem, self.gap = objective, objective.problem, np.zeros(len(theta))
         if self.problem.noise_shapes:
             with np.errstate(invalid="ignore"):
-                gap = _refined_gradient(marginal, theta, seed) - marginal.at(theta).gradient
+                gap = objective.finer_gradient(theta, seed) - objective.at(theta).gradient
             self.gap = np.where(np.isfinite(gap).all(), gap, 0)
         nodes = self.problem.structure.nodes
         self._curved = np.array(
@@ -53,7 +40,7 @@ class BiasCorrected:
         return coordinates @ self._weights, slopes * self._weights
 
     def at_each(self, thetas: np.ndarray) -> list[Value]:
-        parts = zip(self.marginal.at_each(thetas), *self.term(thetas), strict=True)
+        parts = zip(self.objective.at_each(thetas), *self.term(thetas), strict=True)
         return [
             v._replace(log_prob=v.log_prob + up, gradient=v.gradient + slope)
             for v, up, slope in parts
@@ -68,21 +55,19 @@ def node_error(
     The two are compared one sd from the centre in every coordinate, on opposite sides, so a wrong
     curvature shows as well as a wrong slope. The result is the worst case, in posterior sds.
     """
-    marginal, seed = corrected.marginal, int(random.integers(2**62))
-    if not marginal.problem.noise_shapes:
+    objective, seed = corrected.objective, int(random.integers(2**62))
+    if not objective.problem.noise_shapes:
         return 0.0
-    pairs = marginal.problem.affordable(200_000, 1, 3)
+    pairs = objective.problem.affordable(200_000, 1, 3)
     signs = random.choice([-1.0, 1.0], (pairs, len(surrogate.mean)))
     thetas = surrogate.at(np.concatenate([signs, -signs]))
-    if isinstance(marginal, MarginalPosterior) and len(marginal.draws) > 1:
+    if (whole := objective.undivided) and len(whole.draws) > 1:
         # The outer effects are held at one draw, since they have a check of their own.
-        lattice = Lattice(
-            marginal, _REFINEMENT * len(marginal.inner), seed, marginal.draws[0].noise[:-1]
-        )
+        lattice = Lattice(whole, REFINEMENT * len(whole.inner), seed, whole.draws[0].noise[:-1])
         fine = [lattice(theta)[1] for theta in thetas]
-        used = [marginal.under(theta[None], marginal.draws[:1])[0] for theta in thetas]
+        used = [whole.under(theta[None], whole.draws[:1])[0] for theta in thetas]
     else:
-        fine = [_refined_gradient(marginal, theta, seed) for theta in thetas]
+        fine = [objective.finer_gradient(theta, seed) for theta in thetas]
         used = corrected.at_each(thetas)
     with np.errstate(invalid="ignore"):
         errors = np.subtract(fine, [value.gradient for value in used]) @ surrogate.scale

@@ -4,12 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfp_augbeta.inference.marginal.cohort import Cohort, find_cohort_mode, is_cohort
-from tfp_augbeta.inference.marginal.mode import find_mode
-from tfp_augbeta.inference.marginal.posterior import MarginalPosterior
+from tfp_augbeta.inference.marginal.objective import Objective
 from tfp_augbeta.inference.marginal.quadrature import balanced_draws, log_normal_density
-from tfp_augbeta.inference.marginal.site_fitter import TRUST, SiteFitter
-from tfp_augbeta.inference.problem import Problem
 from tfp_augbeta.inference.reparam.sites import recentred
 from tfp_augbeta.inference.reparam.surrogate import Surrogate, normal_surrogate
 from tfp_augbeta.inference.reparam.transport import Sites
@@ -25,45 +21,32 @@ class VariationalFit:
 
     surrogate: Surrogate
     sites: Sites
-    marginal: MarginalPosterior | Cohort
+    objective: Objective
     corrected: BiasCorrected
     elbo: list[float]
     drift: float
 
 
-def first_fitter(problem: Problem, dtype: str, random: np.random.Generator) -> SiteFitter | Cohort:
-    """Trace the variational fit's program."""
-    if is_cohort(problem):
-        return Cohort(problem, dtype, random)
-    return SiteFitter.starting(problem, dtype, random)
-
-
-def fit_variational(fitter: SiteFitter | Cohort, random: np.random.Generator) -> VariationalFit:
+def fit_variational(objective: Objective, random: np.random.Generator) -> VariationalFit:
     """Find the mode, then maximise the ELBO from there."""
-    if isinstance(fitter, Cohort):
-        # So large a sample is nearly normal, and its mode was found with accurate gradients.
-        marginal: MarginalPosterior | Cohort = fitter
-        mode, correct_from, least, spare = find_cohort_mode(fitter), 0, 0, 0
+    problem, mode = objective.problem, objective.find_mode()
+    if objective.nearly_normal:
+        correct_from, least, spare = 0, 0, 0
     else:
-        marginal, mode = fitter.marginal, find_mode(fitter, fitter.marginal.problem.start())
-        correct_from, least, spare = (
-            1,
-            2 - marginal.problem.brisk,
-            marginal.problem.affordable(400_000, 4, 40),
-        )
-        fitter.refit(mode.theta, TRUST)
-    problem, surrogate = marginal.problem, normal_surrogate(mode.theta, mode.scale)
+        correct_from, least, spare = 1, 2 - problem.brisk, problem.affordable(400_000, 4, 40)
+        objective.refit(mode.theta)
+    surrogate = normal_surrogate(mode.theta, mode.scale)
     elbo, shifts, trend = [], [np.full(2 * len(mode.theta), np.inf)], None
     corrected: BiasCorrected | None = None
     for number in range(_MOST_STEPS):
         if number == 3 and np.abs(surrogate.pull(mode.theta)).max() > 1:
-            fitter.refit(surrogate.mean, TRUST)
+            objective.refit(surrogate.mean)
             corrected, trend = None, None
         if corrected is None and number >= correct_from:
-            corrected = BiasCorrected(marginal, surrogate.mean, int(random.integers(2**62)))
+            corrected = BiasCorrected(objective, surrogate.mean, int(random.integers(2**62)))
         x = balanced_draws(problem.structure.size + spare, problem.structure.size, random)
         thetas, log_dets = surrogate.push(x)
-        log_probs, gradients, centres = map(np.array, zip(*marginal.at_each(thetas), strict=True))
+        log_probs, gradients, centres = map(np.array, zip(*objective.at_each(thetas), strict=True))
         if not (np.isfinite(log_probs).all() and np.isfinite(gradients).all()):
             surrogate = surrogate._replace(scale=0.6 * surrogate.scale)
             continue
@@ -71,10 +54,10 @@ def fit_variational(fitter: SiteFitter | Cohort, random: np.random.Generator) ->
         rate = 0.9 if number < 2 else 2 / (number + 1.5)
         correction = corrected.term(thetas)[1] if corrected else 0
         surrogate, shift = surrogate.improved(x, gradients + correction, rate)
-        if isinstance(marginal, Cohort) and number == 1 and np.abs(shift).max() > _SETTLED:
+        if number == 1 and np.abs(shift).max() > _SETTLED and objective.use_more_nodes():
             # Steps that go on leaving an accurate mode follow the few nodes' error, which the tilt
             # corrects only to first order.
-            marginal.exacting, corrected, elbo = True, None, []
+            corrected, elbo = None, []
             surrogate = normal_surrogate(mode.theta, mode.scale)
             continue
         shifts.append(shift)
@@ -82,9 +65,11 @@ def fit_variational(fitter: SiteFitter | Cohort, random: np.random.Generator) ->
         if number >= least and np.abs(shift).max() < (0.12 + 0.02 * number if least else _SETTLED):
             break
     sites = (
-        recentred(problem, fitter.sites, *trend) if trend and problem.noise_shapes else fitter.sites
+        recentred(problem, objective.sites, *trend)
+        if trend and problem.noise_shapes
+        else objective.sites
     )
     # Averaging the last steps tells a drift from their noise.
     drift = min(np.abs(shifts[-1]).max(), np.abs(np.mean(shifts[-3:], axis=0)).max())
     assert corrected
-    return VariationalFit(surrogate, sites, marginal, corrected, elbo, float(drift))
+    return VariationalFit(surrogate, sites, objective, corrected, elbo, float(drift))

@@ -25,10 +25,10 @@ def report_variational(
     fit: VariationalFit, verdict: Verdict, settings: Settings, random: np.random.Generator
 ) -> Posterior:
     """Draw from the surrogate. Any doubt about it is a problem."""
-    problem, surrogate = fit.marginal.problem, verdict.surrogate
+    problem, surrogate = fit.objective.problem, verdict.surrogate
     geometry = Geometry(surrogate, fit.sites, np.zeros(len(fit.sites.factors)))
     x, values, effects, step = surrogate_draws(problem, geometry, settings, random)
-    weighed = int(np.clip(50_000_000 // fit.marginal.work, FEWEST_DRAWS, 500))
+    weighed = int(np.clip(50_000_000 // fit.objective.work, FEWEST_DRAWS, 500))
 
     @cache
     def log_weights() -> np.ndarray:
@@ -56,7 +56,7 @@ def report_sampled(
     fit: VariationalFit, verdict: Verdict, sampled: Posterior, count: int
 ) -> Posterior:
     """Join NUTS's chains into ADVI's one run of `count` draws, with the problems of the chains."""
-    table = convergence(sampled.values, set(constants(fit.marginal.problem.specification)))
+    table = convergence(sampled.values, set(constants(fit.objective.problem.specification)))
     found, step = diagnose(sampled, table), sampled.effect_step
     kept = sampled.statistics["diverging"].shape[1] // step
 

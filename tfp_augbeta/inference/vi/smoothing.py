@@ -2,13 +2,10 @@
 
 import numpy as np
 
-from tfp_augbeta.inference.marginal.cohort import Cohort, find_cohort_mode
-from tfp_augbeta.inference.marginal.mode import find_mode, rescaled
-from tfp_augbeta.inference.marginal.optimize import Mode
-from tfp_augbeta.inference.marginal.posterior import MarginalPosterior
+from tfp_augbeta.inference.marginal.cohort import objective_for
+from tfp_augbeta.inference.marginal.mode import rescaled
 from tfp_augbeta.inference.population import coefficient_mask
 from tfp_augbeta.inference.problem import Problem
-from tfp_augbeta.inference.vi.fit import first_fitter
 from tfp_augbeta.joint.arrays import Smoothing
 from tfp_augbeta.spec.records import Node
 
@@ -31,13 +28,6 @@ def roughly_smoothed(problem: Problem) -> Problem:
     return problem.with_smoothing(tuple(sites))
 
 
-def _trial(problem: Problem, dtype: str) -> tuple[MarginalPosterior | Cohort, Mode]:
-    fitter = first_fitter(problem, dtype, np.random.default_rng(0))
-    if isinstance(fitter, Cohort):
-        return fitter, find_cohort_mode(fitter)
-    return fitter.marginal, find_mode(fitter, problem.start())
-
-
 def with_measured_smooths(problem: Problem, dtype: str) -> Problem:
     """Fit the weights' sites to the slope and curvature at the mode of a trial fit.
 
@@ -48,9 +38,10 @@ def with_measured_smooths(problem: Problem, dtype: str) -> Problem:
     if not structure.smoothed:
         return problem
     trial = roughly_smoothed(problem)
-    marginal, mode = _trial(trial, dtype)
-    value, to_units = marginal.at(mode.theta), np.linalg.inv(trial.unit_steps())
-    scale = rescaled(marginal, mode.theta, value, mode.scale, to_units)
+    objective = objective_for(trial, dtype, np.random.default_rng(0))
+    mode = objective.find_mode()
+    value, to_units = objective.at(mode.theta), np.linalg.inv(trial.unit_steps())
+    scale = rescaled(objective, mode.theta, value, mode.scale, to_units)
     # The coefficients' normal approximation, given the rest.
     linear, covariance = np.ix_(*[coefficient_mask(structure)] * 2), np.zeros_like(scale)
     covariance[linear] = np.linalg.inv(np.linalg.inv(scale @ scale.T)[linear])

@@ -11,7 +11,6 @@ import numpy as np
 from scipy.special import logsumexp, ndtri, softmax
 
 from tfp_augbeta.errors import some
-from tfp_augbeta.inference.marginal.cohort import Cohort
 from tfp_augbeta.inference.marginal.posterior import MarginalPosterior
 from tfp_augbeta.inference.marginal.quadrature import log_normal_density
 from tfp_augbeta.inference.population import coefficient_mask
@@ -67,8 +66,8 @@ def verify(fit: VariationalFit, random: np.random.Generator) -> Verdict:
             "the subjects' effects are too far from normal, so finer nodes move it by "
             f"{figures['node_error']:.1f} sds"
         )
-    if isinstance(fit.marginal, MarginalPosterior) and len(fit.marginal.problem.noise_shapes) > 1:
-        shift, hidden = _outer_errors(fit, fit.marginal, random)
+    if (whole := fit.objective.undivided) and len(whole.problem.noise_shapes) > 1:
+        shift, hidden = _outer_errors(fit, whole, random)
         figures |= {"outer_shift": shift, "outer_variance": hidden}
         if not (shift < _MOST_OUTER_SHIFT and hidden < _MOST_HIDDEN):
             doubts.append("it does not follow the effects of the outer factors closely enough")
@@ -90,10 +89,10 @@ def log_ratios(
 
 def _check_shape(fit: VariationalFit, random: np.random.Generator) -> Verdict:
     """Compare the surrogate's density and gradient with the posterior's, at fresh draws."""
-    problem, surrogate, size = fit.marginal.problem, fit.surrogate, len(fit.surrogate.mean)
-    least = FEWEST_DRAWS if isinstance(fit.marginal, Cohort) else max(4 * size, 50)
+    problem, surrogate, size = fit.objective.problem, fit.surrogate, len(fit.surrogate.mean)
+    least = FEWEST_DRAWS if fit.objective.nearly_normal else max(4 * size, 50)
     count = problem.affordable(
-        3_000_000 * problem.work // fit.marginal.work, least, max(least, 600)
+        3_000_000 * problem.work // fit.objective.work, least, max(least, 600)
     )
     x = random.standard_normal((count, size))
     ratios, gradients = log_ratios(fit.corrected, surrogate, x)
