@@ -54,6 +54,7 @@ def test_damage_is_reported_or_harmless(path):
         ("model.json", '"hurdle"', '"censored"', "newer .* 'censored'"),
         ("model.json", '"$node"', '"$smooth"', "newer .* 'smooth'"),
         ("model.json", '"poisson"', '"os:system"', "newer .* 'os:system'"),
+        ("header.json", '"version": 1', '"version": 0', "not a saved fit"),
         ("header.json", "tfp-augbeta fit", "other", "not a saved fit"),
         ("data.json", "placebo", "low", "its data have changed"),
         ("posterior.json", "b_mean[Intercept]", "b", "draws are not those of its model"),
@@ -66,9 +67,12 @@ def test_content_is_checked(path, member, old, new, message):
         ab.load(path)
 
 
-def test_a_field_that_an_older_file_lacks_takes_its_default(path):
+def test_only_a_field_that_joined_the_format_later_may_be_absent(path):
+    rewrite(path, "model.json", ',\n    "closed": false', "")
+    assert ab.load(path).specification.response.closed is False
     rewrite(path, "model.json", ',\n    "hurdle": false', "")
-    assert ab.load(path).specification.response.hurdle is False
+    with pytest.raises(ab.InputError, match=r"damaged.*lacks the field 'hurdle'"):
+        ab.load(path)
 
 
 def test_effects_are_matched_by_label(path):

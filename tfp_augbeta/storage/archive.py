@@ -3,7 +3,7 @@
 import json
 import os
 import platform
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import partial
 from importlib.metadata import distributions
 from typing import Any
@@ -21,11 +21,12 @@ from tfp_augbeta.storage import container, frames
 from tfp_augbeta.storage.absent import with_family, with_priors
 from tfp_augbeta.storage.allowed import check_formulas
 from tfp_augbeta.storage.container import Members
+from tfp_augbeta.storage.format1 import POSTERIOR, VERSION
+from tfp_augbeta.storage.migrations import upgrade
 from tfp_augbeta.storage.sharing import check_shareable, for_sharing
-from tfp_augbeta.storage.values import UnknownContentError, build
+from tfp_augbeta.storage.values import UnknownContentError, attributes, written_fields
 
 FORMAT = "tfp-augbeta fit"
-VERSION = 1
 _LIBRARIES = ("numpy", "pandas", "scipy", "formulaic", "tensorflow", "tensorflow-probability")
 
 
@@ -70,7 +71,7 @@ def save(
     if not data:
         specification = for_sharing(specification, fit.rows)
     header |= {"format": FORMAT, "version": VERSION, "has_data": bool(members)}
-    content = {f.name: getattr(posterior, f.name) for f in fields(Posterior) if f.name != "effects"}
+    content = written_fields(POSTERIOR, posterior)
     members = {
         "header.json": json.dumps(header, indent=1).encode(),
         **container.pack("model", specification),
@@ -102,11 +103,11 @@ def read_fit(
     try:
         members = container.read(path)
         header = json.loads(members["header.json"])
-        if header["format"] != FORMAT:
+        if header["format"] != FORMAT or header["version"] < 1:
             raise ValueError("it has another format")
         if header["version"] > VERSION:
             raise UnknownContentError(f"format {header['version']}")
-        fit = _restore(members, header, trust is True)
+        fit = _restore(upgrade(members, header["version"]), header, trust is True)
     except InputError as error:
         raise InputError(f"Cannot load '{path}'. {error}") from None
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
@@ -143,11 +144,10 @@ def _restore(members: Members, header: dict[str, Any], trust: bool) -> Fitted:
         rows = data, read_dataset(specification, selection)
         saved = container.unpack("effects", members)
         effects = _matched_effects(saved, specification, rows)
-    lazy = {
-        "effects": partial(dict, effects),
-        "log_weights": partial(np.asarray, content["log_weights"]),
-    }
-    posterior = build(SavedPosterior, content | lazy | {"origin": header})
+    content["log_weights"] = partial(np.asarray, content["log_weights"])
+    posterior = SavedPosterior(
+        **attributes(POSTERIOR, content), effects=partial(dict, effects), origin=header
+    )
     _check_draws(posterior, specification)
     return Fitted(specification, posterior, rows)
 

@@ -1,68 +1,23 @@
-"""Records as JSON, with their arrays set aside.
+"""Turn values and records into JSON and back, by the tables in `format1.py`.
 
-A value that JSON lacks is an object with one key, `{"$kind": content}`. A record is written field
-by field, so a field that is added with a default needs nothing here; a new record needs a line in
-`RECORDS`. Files hold these names, so a kind or a field is never renamed or removed.
+A value that JSON lacks becomes an object with one key, `{"$kind": content}`. Arrays are set aside,
+and the JSON holds only their names.
 """
 
-import datetime
 from collections.abc import Callable
 from copy import replace
-from dataclasses import fields
-from decimal import Decimal
 from math import isfinite
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from tfp_augbeta.errors import InputError
 from tfp_augbeta.families.builtin import FAMILIES
-from tfp_augbeta.families.record import Family, Parameter
-from tfp_augbeta.spec.design import Design
-from tfp_augbeta.spec.formula.parse import Formula, GroupTerm, SmoothTerm
-from tfp_augbeta.spec.laws import PriorSpec
-from tfp_augbeta.spec.records import Factor, Hazard, Node, Predictor, Specification
-from tfp_augbeta.spec.response import Response
-from tfp_augbeta.spec.schedule import Dropout
-from tfp_augbeta.spec.splines import Spline
+from tfp_augbeta.families.record import Family
 from tfp_augbeta.storage.absent import AbsentFamily, AbsentPrior
+from tfp_augbeta.storage.format1 import ARRAY, BUILT_IN_FAMILY, RECORDS, VALUES, Record
 
-RECORDS: dict[str, type] = {
-    "design": Design,
-    "dropout": Dropout,
-    "factor": Factor,
-    "family": Family,
-    "formula": Formula,
-    "group_term": GroupTerm,
-    "hazard": Hazard,
-    "law": PriorSpec,
-    "node": Node,
-    "parameter": Parameter,
-    "predictor": Predictor,
-    "response": Response,
-    "smooth_term": SmoothTerm,
-    "specification": Specification,
-    "spline": Spline,
-}
-# kind: (type, its parts, how to make it from them). A subclass comes before its base.
-_SIMPLE: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
-    "tuple": (tuple, list, tuple),
-    "mapping": (dict, lambda given: [list(pair) for pair in given.items()], dict),
-    "float": (float, repr, float),
-    "decimal": (Decimal, str, Decimal),
-    "timestamp": (datetime.datetime, lambda given: given.isoformat(), pd.Timestamp),
-    "date": (datetime.date, str, datetime.date.fromisoformat),
-    "time": (datetime.time, str, datetime.time.fromisoformat),
-    "duration": (datetime.timedelta, lambda given: str(pd.Timedelta(given)), pd.Timedelta),
-    "period": (pd.Period, lambda given: [str(given), given.freqstr], lambda it: pd.Period(*it)),
-    "interval": (
-        pd.Interval,
-        lambda given: [given.left, given.right, given.closed],
-        lambda parts: pd.Interval(*parts),
-    ),
-}
-STORABLE = (str, int, np.number, np.bool_, *(kind for kind, _, _ in _SIMPLE.values()))
+STORABLE = (str, int, np.number, np.bool_, *(value.python_type for value in VALUES.values()))
 
 
 class UnknownContentError(Exception):
@@ -70,9 +25,9 @@ class UnknownContentError(Exception):
 
 
 def encode(value: Any, keep: Callable[[np.ndarray], str]) -> Any:
-    """`keep` stores an array and gives its name."""
+    """Convert a value to types that JSON has. `keep` stores an array and returns its name."""
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        return {"$array": keep(value)}
+        return {f"${ARRAY}": keep(value)}
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or isinstance(value, str | int):
@@ -84,13 +39,13 @@ def encode(value: Any, keep: Callable[[np.ndarray], str]) -> Any:
     if isinstance(value, dict) and all(isinstance(key, str) and key[:1] != "$" for key in value):
         return {key: encode(item, keep) for key, item in value.items()}
     if isinstance(value, Family) and _is_built_in(value):
-        return {"$built_in_family": value.name}
-    for kind, (simple, parts, _) in _SIMPLE.items():
-        if isinstance(value, simple):
-            return {f"${kind}": encode(parts(value), keep)}
+        return {f"${BUILT_IN_FAMILY}": value.name}
+    for kind, simple in VALUES.items():
+        if isinstance(value, simple.python_type):
+            return {f"${kind}": encode(simple.write(value), keep)}
     for kind, record in RECORDS.items():
-        if isinstance(value, record):
-            return {f"${kind}": encode(_without_code(value, record), keep)}
+        if isinstance(value, record.python_type):
+            return {f"${kind}": encode(written_fields(record, value), keep)}
     raise InputError(
         f"A saved fit cannot hold {value!r}, of type {type(value).__name__}. "
         "If it is a level, convert that column to text and fit again."
@@ -98,7 +53,7 @@ def encode(value: Any, keep: Callable[[np.ndarray], str]) -> Any:
 
 
 def _is_built_in(family: Family) -> bool:
-    """Not by identity, which a fit loses when it crosses to another process."""
+    """Compare by value, because a family that was sent to another process is a copy."""
 
     def plain(given: Family) -> Family:
         return replace(given, parameters=tuple(replace(p, start=len) for p in given.parameters))
@@ -106,17 +61,16 @@ def _is_built_in(family: Family) -> bool:
     return family.name in FAMILIES and plain(family) == plain(FAMILIES[family.name])
 
 
-def _without_code(value: Any, record: type) -> dict[str, Any]:
-    """A record's fields, with `true` where the user's own code was."""
-    content = {field.name: getattr(value, field.name) for field in fields(record)}
-    for name, item in content.items():
-        if callable(item) or (name == "distribution" and item is not None):
-            content[name] = True
+def written_fields(record: Record, value: Any) -> dict[str, Any]:
+    """Return a record's content under the file's names, with `True` in place of any code."""
+    content = {name: getattr(value, attribute) for name, attribute in record.fields.items()}
+    if record.code and content[record.code] is not None:
+        content[record.code] = True
     return content
 
 
 def decode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
-    """The inverse of `encode`, with stand-ins for the user's own code."""
+    """Rebuild the value that `encode` was given, with stand-ins for the user's own code."""
     if isinstance(value, list):
         return [decode(item, arrays) for item in value]
     if not isinstance(value, dict):
@@ -125,26 +79,41 @@ def decode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         return {key: decode(item, arrays) for key, item in value.items()}
     [(tag, content)] = value.items()
     kind, content = tag[1:], decode(content, arrays)
-    if kind == "array":
+    if kind == ARRAY:
         return arrays[content]
-    if kind in _SIMPLE:
-        return _SIMPLE[kind][2](content)
-    if kind == "built_in_family":
+    if kind == BUILT_IN_FAMILY:
         return _known(content, FAMILIES)
-    # Never the file's own value, which a family would take as a module to import.
+    if kind in VALUES:
+        return VALUES[kind].read(content)
+    record = _known(kind, RECORDS)
+    return record.python_type(**attributes(record, content | _stand_ins(kind, content)))
+
+
+def _stand_ins(kind: str, content: dict[str, Any]) -> dict[str, Any]:
+    """Return the fields that stand for code which the file could not hold.
+
+    The file's own value is never used, because a family would take text as a module to import.
+    """
     if kind == "family":
         absent = AbsentFamily(content["name"])
-        parameters = [replace(parameter, start=absent) for parameter in content["parameters"]]
-        content |= {"distribution": absent, "parameters": parameters}
+        start = {RECORDS["parameter"].fields["start"]: absent}
+        parameters = [replace(parameter, **start) for parameter in content["parameters"]]
+        return {"distribution": absent, "parameters": parameters}
     if kind == "law" and content["distribution"] is not None:
-        content["distribution"] = AbsentPrior(content["name"])
-    return build(_known(kind, RECORDS), content)
+        return {"distribution": AbsentPrior(content["name"])}
+    return {}
 
 
-def build(record: type, content: dict[str, Any]) -> Any:
-    """A record from its fields. Those that an older file lacks take their defaults."""
-    known = {field.name: field for field in fields(record)}
-    return record(**{_known(name, known).name: item for name, item in content.items()})
+def attributes(record: Record, content: dict[str, Any]) -> dict[str, Any]:
+    """Return a record's written fields under the names that its class has for them.
+
+    Every field must be present. The class's defaults are not used, so that changing one cannot
+    change what an old file means.
+    """
+    found = {_known(name, record.fields): item for name, item in content.items()}
+    if missing := [name for name in record.fields if name not in content]:
+        raise ValueError(f"it lacks the field '{missing[0]}'")
+    return found
 
 
 def _known(name: str, known: dict[str, Any]) -> Any:
