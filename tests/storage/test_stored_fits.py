@@ -25,8 +25,9 @@ def test_a_stored_fit_gives_the_answers_that_it_gave_when_it_was_saved(name):
     for question, table in expected.items():
         assert list(found[question]) == list(table), question
         for column, values in table.items():
-            close = pytest.approx(values, rel=1e-9, nan_ok=True)
-            assert found[question][column] == close, (question, column)
+            estimated = question != "data" and isinstance(values[0], float)
+            wanted = pytest.approx(values, rel=1e-9) if estimated else values
+            assert found[question][column] == wanted, (question, column)
 
 
 @pytest.mark.parametrize("name", WITH_DATA)

@@ -97,7 +97,7 @@ def _stand_ins(kind: str, content: dict[str, Any]) -> dict[str, Any]:
     if kind == "family":
         absent = AbsentFamily(content["name"])
         start = {RECORDS["parameter"].fields["start"]: absent}
-        parameters = [replace(parameter, **start) for parameter in content["parameters"]]
+        parameters = tuple(replace(parameter, **start) for parameter in content["parameters"])
         return {"distribution": absent, "parameters": parameters}
     if kind == "law" and content["distribution"] is not None:
         return {"distribution": AbsentPrior(content["name"])}
