@@ -1,1 +1,1 @@
-"""Saved fits. Nothing here imports TensorFlow."""
+"""This package saves fits and opens them again. Nothing here imports TensorFlow."""

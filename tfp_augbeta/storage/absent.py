@@ -15,7 +15,7 @@ from tfp_augbeta.spec.records import Specification
 
 @dataclass(frozen=True)
 class AbsentFamily:
-    """Stands for a family's functions, so that all that does not call them still works."""
+    """This replaces a family's functions in a loaded fit, and raises an error only if called."""
 
     name: str
 
@@ -28,7 +28,7 @@ class AbsentFamily:
 
 @dataclass(frozen=True)
 class AbsentPrior:
-    """Stands for a TFP distribution."""
+    """This replaces a TFP prior in a loaded fit, and raises an error only if it is used."""
 
     name: str
 
@@ -42,7 +42,7 @@ class AbsentPrior:
 
 
 def with_family(specification: Specification, given: object) -> Specification:
-    """Put back the family, which must describe itself as the saved one did."""
+    """Put back the user's family, which must have the saved name, support and parameters."""
     family, saved = find_family(given), specification.family
     if _outline(family) != _outline(saved):
         raise InputError(

@@ -1,6 +1,6 @@
-"""The code that a saved fit's formulas may hold: arithmetic on columns, and the calls listed here.
+"""Check that a saved fit's formulas hold only arithmetic on columns and the calls listed here.
 
-None of these reads a file or imports a module, and no other function can be named.
+None of these calls reads a file or imports a module, and no other function can be named.
 """
 
 import ast
@@ -15,7 +15,7 @@ from tfp_augbeta.spec.formula.vocabulary import OFFERED, SUMMARIES_OF_LIBRARIES
 from tfp_augbeta.spec.records import Specification
 
 _CALLS = {"Q", *OFFERED}
-# Of NumPy, of `contr`, or of a column.
+# These are attributes of NumPy, of `contr` or of a column.
 _ATTRIBUTES = {
     *("log", "log2", "log10", "log1p", "exp", "expm1", "sqrt", "cbrt", "square", "power", "abs"),
     *("sin", "cos", "tan", "tanh", "arcsin", "arctan", "arcsinh", "sign", "floor", "ceil"),
@@ -38,9 +38,9 @@ _SYNTAX = (
 
 
 def check_formulas(specification: Specification) -> None:
-    """Refuse any other code, without running it."""
+    """Refuse a model whose formulas hold code that is not allowed, without running that code."""
     for code in all_code(specification):
-        # The very tree that would be evaluated.
+        # This is the same tree that would be evaluated.
         for node in ast.walk(Code(code).tree):
             if not _is_allowed(node):
                 raise InputError(
@@ -67,7 +67,7 @@ def _is_allowed(node: ast.AST) -> bool:
 
 
 def all_code(specification: Specification) -> Iterator[str]:
-    """Every piece of text that some use of the fit could evaluate."""
+    """Yield every piece of text that some use of the fit could evaluate."""
     predictors = specification.all_predictors
     formulas = [predictor.formula for predictor in predictors if predictor.formula]
     terms = [

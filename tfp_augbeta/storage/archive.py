@@ -32,7 +32,7 @@ _LIBRARIES = ("numpy", "pandas", "scipy", "formulaic", "tensorflow", "tensorflow
 
 @dataclass(frozen=True, eq=False)
 class SavedPosterior(Posterior):
-    """`origin` is the file's header: the `seed`, the `versions` and the data's `sha256`."""
+    """A loaded posterior keeps the file's header as `origin`: `seed`, `versions` and `sha256`."""
 
     origin: dict[str, Any] = field(default_factory=dict)
 
@@ -131,6 +131,7 @@ def read_fit(
 
 
 def _restore(members: Members, header: dict[str, Any], trust: bool) -> Fitted:
+    """Build and check a fit from members that are in the current format."""
     specification = container.unpack("model", members)
     _require(isinstance(specification, Specification), "it has no model")
     if not trust:
@@ -155,7 +156,7 @@ def _restore(members: Members, header: dict[str, Any], trust: bool) -> Fitted:
 def _matched_effects(
     saved: dict[str, Any], specification: Specification, rows: Rows
 ) -> dict[str, np.ndarray]:
-    """Matched by label, so that the file does not depend on the order that levels are given."""
+    """Match the saved effects to the groups by label, so that the levels' order cannot matter."""
     effects = {}
     for factor, grouping in zip(specification.factors, rows[1].groupings, strict=True):
         if factor.name in saved:

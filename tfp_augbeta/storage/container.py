@@ -1,4 +1,4 @@
-"""The ZIP file that holds a fit: documents in JSON, and their arrays in NumPy's NPY format."""
+"""Read and write the ZIP file that holds a fit: JSON documents, and their arrays as NPY files."""
 
 import hashlib
 import io
@@ -20,7 +20,7 @@ type Members = dict[str, bytes]
 
 
 def pack(name: str, document: Any) -> Members:
-    """`name.json`, and its arrays as `name/0.npy` and so on."""
+    """Encode a document as the member `name.json`, and its arrays as `name/0.npy` and so on."""
     members: Members = {}
 
     def keep(array: np.ndarray) -> str:
@@ -34,7 +34,7 @@ def pack(name: str, document: Any) -> Members:
 
 
 def unpack(name: str, members: Members) -> Any:
-    """The document again."""
+    """Decode the document that `pack` stored under this name."""
     arrays = {
         member: np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
         for member, content in members.items()
@@ -44,7 +44,7 @@ def unpack(name: str, members: Members) -> Any:
 
 
 def digest(name: str, members: Members) -> str:
-    """The SHA-256 of a document and its arrays, in the order of their names."""
+    """Return the SHA-256 of a document and its arrays, in the order of their names."""
     found = hashlib.sha256()
     for member in sorted(members):
         if member.startswith((f"{name}.", f"{name}/")):
@@ -53,7 +53,7 @@ def digest(name: str, members: Members) -> str:
 
 
 def write(path: str | os.PathLike[str], members: Members) -> None:
-    """Draws hardly compress, so only the documents do."""
+    """Write the ZIP file. Only the JSON is compressed, because draws hardly shrink."""
     _check_sizes({member: len(content) for member, content in members.items()})
     with replacing(path) as stream, ZipFile(stream, "w") as archive:
         for member, content in members.items():
@@ -62,7 +62,7 @@ def write(path: str | os.PathLike[str], members: Members) -> None:
 
 
 def read(path: str | os.PathLike[str]) -> Members:
-    """Every member, checked against its CRC."""
+    """Read every member of the ZIP file, and check each against its checksum."""
     with ZipFile(os.path.expanduser(path)) as archive:
         entries = {entry.filename: entry for entry in archive.infolist()}
         _check_sizes({member: entry.file_size for member, entry in entries.items()})

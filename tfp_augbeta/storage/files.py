@@ -13,7 +13,7 @@ from tfp_augbeta.errors import InputError
 
 @contextmanager
 def _beside(path: str | os.PathLike[str]) -> Iterator[tuple[Path, Path]]:
-    """The file that a path leads to, and a passing name in its folder."""
+    """Yield the file that a path leads to, and a temporary name in the same folder."""
     try:
         target = Path(path).expanduser().resolve()
         if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
@@ -28,14 +28,14 @@ def _beside(path: str | os.PathLike[str]) -> Iterator[tuple[Path, Path]]:
 
 
 def check_writable(path: str | os.PathLike[str]) -> None:
-    """Raise what `replacing` would, and leave the path as it is."""
+    """Raise an error if `replacing` could not write to this path, and leave the path as it is."""
     with _beside(path) as (_, draft):
         draft.touch(exist_ok=False)
 
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A stream whose content takes the path's place, and its permissions, once it is complete."""
+    """Yield a stream that replaces the file once it is complete, keeping its permissions."""
     with _beside(path) as (target, draft):
         with draft.open("xb") as stream:
             if target.exists():

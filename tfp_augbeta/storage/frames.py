@@ -1,4 +1,4 @@
-"""Frames as arrays and plain values, with their types and their index."""
+"""Store a data frame as arrays and plain values, keeping its column types and its index."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from tfp_augbeta.storage.values import STORABLE
 
 
 def take_apart(frame: pd.DataFrame) -> dict[str, Any]:
-    """What `assemble` needs."""
+    """Split a frame into the arrays and plain values that are written to the file."""
     return {
         "index": index_parts(frame.index),
         "columns": [_parts(column) for _, column in frame.items()],
@@ -17,25 +17,25 @@ def take_apart(frame: pd.DataFrame) -> dict[str, Any]:
 
 
 def assemble(parts: dict[str, Any]) -> pd.DataFrame:
-    """The frame again."""
+    """Rebuild the frame that `take_apart` was given."""
     columns = {column["name"]: _column(column) for column in parts["columns"]}
     index = index_from(parts["index"])
     return pd.DataFrame(columns, pd.RangeIndex(len(index))).set_axis(index)
 
 
 def index_parts(index: pd.Index) -> list[dict[str, Any]]:
-    """A column for each level of the index."""
+    """Split an index into one stored column for each of its levels."""
     return [_parts(pd.Series(index.get_level_values(level))) for level in range(index.nlevels)]
 
 
 def index_from(parts: list[dict[str, Any]]) -> pd.Index:
-    """The index again."""
+    """Rebuild the index that `index_parts` was given."""
     levels = [pd.Index(column, column.dtype) for column in map(_column, parts)]
     return pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0]
 
 
 def _parts(column: pd.Series) -> dict[str, Any]:
-    """Numbers as they are; anything else as distinct values and codes, with -1 for a gap."""
+    """Store numbers as they are, and anything else as distinct values and codes (-1 if missing)."""
     kind = column.dtype
     parts = {"name": column.name, "type": _type_name(kind)}
     if isinstance(kind, np.dtype) and not kind.hasobject:
@@ -58,7 +58,7 @@ def _parts(column: pd.Series) -> dict[str, Any]:
 
 
 def _type_name(kind: Any) -> str:
-    """pandas cannot read back the name of every type, such as Arrow's decimals."""
+    """Name a column's type, or say "object" if pandas could not read that name back."""
     try:
         pd.api.types.pandas_dtype(str(kind))
     except TypeError, NotImplementedError:

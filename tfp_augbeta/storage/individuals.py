@@ -28,9 +28,10 @@ _BAND = re.compile(r"[\[(].+,.+[\])]")  # A level of `cut`, which spells out its
 
 @dataclass(frozen=True, eq=False)
 class Individuals:
-    """The ways in which a model's rows could belong to people.
+    """This finds what in a model could single out a person.
 
-    Each way is a code for every row used, with -1 where a row is known to be in a crowd.
+    It tries each way in which the rows could belong to people. A way is an array with a person's
+    code for every row used, and -1 where the row is known to belong to a group of many people.
 
     Attributes
     ----------
@@ -44,7 +45,7 @@ class Individuals:
 
     @cached_property
     def labels(self) -> dict[str, str]:
-        """Each label that describes one person, with its column of the design."""
+        """Map each parameter label that describes one person to its column of the design."""
         specification, dataset = self.specification, self.rows[1]
         ways = self._ways
         found: dict[str, str] = {}
@@ -78,7 +79,7 @@ class Individuals:
 
     @cached_property
     def values(self) -> dict[Design, list[Kept]]:
-        """For each design, what it keeps that could be one person's, such as the greatest age."""
+        """Map each design to the values it keeps that could be one person's, such as a top age."""
         found: dict[Design, list[Kept]] = {}
         for design in self.designs:
             rows, subjects = self.rows_of(design)
@@ -89,13 +90,13 @@ class Individuals:
 
     @property
     def designs(self) -> list[Design]:
-        """All of the model's, with that of dropout."""
+        """List all of the model's designs, including that of dropout."""
         specification = self.specification
         found = [*specification.designs, *(p.design for p in specification.all_predictors)]
         return [design for design in dict.fromkeys(found) if design]
 
     def rows_of(self, design: Design | None = None) -> tuple[pd.DataFrame, np.ndarray | None]:
-        """The rows used or, for the design of dropout, the planned visits and their subjects."""
+        """Return the rows used or, for dropout's design, the planned visits and their subjects."""
         hazard = self.specification.hazard
         if not hazard or design is not hazard.predictor.design:
             return self._selection.rows, None
@@ -104,19 +105,19 @@ class Individuals:
         return rows, planned.nonzero()[0]
 
     def _is_own(self, holders: np.ndarray, subjects: np.ndarray | None) -> bool:
-        """A value that none of these rows has cannot be vouched for."""
+        """Say whether a kept value could be one person's, as one that no row has always could."""
         held = holders >= 0
         ways = [*self._ways, *self._unvouched([], holders + 1)] if subjects is None else [subjects]
         return not held.any() or bool(_alone(holders[held], [way[held] for way in ways]).any())
 
     def _revealing(self, design: Design) -> list[int]:
-        """The places of the columns whose labels spell out breaks that came from one person."""
+        """Find the columns whose labels spell out breaks that came from one person."""
         terms = {kept.term for kept in self.values[design]} & design.levels.keys()
         terms = {t for t in terms if "cut(" in t and _BAND.fullmatch(str(design.levels[t][0]))}
         return [k for k, name in enumerate(design.columns) if any(f"{t}[" in name for t in terms)]
 
     def alone(self, names: list[str], split: bool = False) -> np.ndarray:
-        """Whether each row used has values of these columns that could be one person's alone.
+        """Say for each row used whether its values of these columns could be one person's alone.
 
         A `split` of the data that the user asks for may be by a site, so only subjects count.
         """
@@ -145,7 +146,7 @@ class Individuals:
 
     @cached_property
     def _subjects(self) -> list[np.ndarray]:
-        """The likeliest way comes first: the subjects, then columns named like an id, then rows."""
+        """List the ways to tell people apart, likeliest first: subjects, id columns, then rows."""
         factors, groupings = self.specification.factors, self.rows[1].groupings
         data, each_row = self._data, np.arange(len(self._data))
         if self.subject is None:
@@ -165,7 +166,7 @@ class Individuals:
 
     @cached_property
     def _ways(self) -> list[np.ndarray]:
-        """Unless the user has named the people, any grouping factor or fixed factor may be."""
+        """List every way. Unless the user has named the people, each factor gives one more."""
         if self.subject is not None:
             return self._subjects
         specification, rows = self.specification, self._selection.rows
@@ -181,7 +182,7 @@ class Individuals:
         return found
 
     def _unvouched(self, names: list[str], codes: np.ndarray) -> Iterator[np.ndarray]:
-        """The levels of a factor as people, unless the subjects are plainly something else."""
+        """Yield a factor's levels as people, unless the subjects are plainly something else."""
         if self.subject is not None:
             return
         likeliest, sizes = self._subjects[0], np.bincount(codes)
@@ -195,7 +196,7 @@ class Individuals:
 
 
 def _alone(cells: np.ndarray, ways: list[np.ndarray]) -> np.ndarray:
-    """Whether each row's cell has one person, in any of the ways."""
+    """Say for each row whether its cell holds only one person, in any of the ways."""
     found = np.full(len(cells), False)
     for codes in ways:
         grouped = pd.Series(codes).groupby(cells)
@@ -204,7 +205,7 @@ def _alone(cells: np.ndarray, ways: list[np.ndarray]) -> np.ndarray:
 
 
 def _own_columns(matrix: np.ndarray, ways: list[np.ndarray]) -> np.ndarray:
-    """The places of the columns whose coefficients cannot be estimated without some one person.
+    """Find the columns whose coefficients cannot be estimated without some one person.
 
     Some combination of them is zero for everyone else, so it measures that person's own level.
     That covers a rare level, a rare reference level and a rare cell of an interaction alike.

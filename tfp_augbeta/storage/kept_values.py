@@ -24,7 +24,7 @@ _ROUNDING = 1e-9  # Of a covariate's range. An end that is worked back from `cut
 
 @dataclass(frozen=True, eq=False)
 class Kept:
-    """Some values that a `term` keeps, with the `remedy` if one of them is a person's alone.
+    """A `term` keeps these values, and `remedy` says what to do if one is a person's alone.
 
     `holders` numbers each row's value among them, with -1 for any other. If it is -1 throughout,
     the value came from a row that was dropped, or from the model's first data.
@@ -36,7 +36,7 @@ class Kept:
 
 
 def kept_values(design: Design, rows: pd.DataFrame) -> Iterator[Kept]:
-    """The least and greatest values of covariates, and the levels that are no column's label."""
+    """Yield the covariates' extremes that a design keeps, and levels that no label shows."""
     rows = conform(rows, design.types).reset_index(drop=True)
     for spline in design.splines:
         reached = design.multiplier(spline.by, spline.level, rows) != 0
@@ -60,7 +60,7 @@ def _levels(code: str, values: pd.Series) -> Kept:
 def _kept_by(
     code: str, node: ast.Call, learned: dict[str, Any], given: dict[ast.expr, Any], count: int
 ) -> Iterator[Kept]:
-    """What one call keeps. `given` has the values of its arguments."""
+    """Yield the values that one call keeps. `given` has the values of its arguments."""
     x, name = next(iter(given.values())), called(node).rpartition(".")[2]
     if not isinstance(x, pd.Series):
         return
@@ -85,7 +85,7 @@ def _kept_by(
 
 
 def _holders_of_ends(x: pd.Series, kept: np.ndarray) -> Iterator[pd.Series]:
-    """The rows that have each kept value that is not inside the range."""
+    """For each kept value that is not strictly inside the range, mark the rows that have it."""
     x = x[np.isfinite(x)] if x.dtype.kind == "f" else x
     for value in set(kept):
         if is_factor(x) or x.dtype.kind == "b":

@@ -1,4 +1,4 @@
-"""What a file for sharing refuses, and what it leaves out of the model."""
+"""Prepare a model for a file without data, or refuse it if it would single out a person."""
 
 from copy import replace
 from itertools import chain
@@ -34,10 +34,10 @@ def check_shareable(specification: Specification, rows: Rows, subject: str | Non
 
 
 def for_sharing(specification: Specification, rows: Rows | None) -> Specification:
-    """The model without its notes, which quote cells, and without its columns' cross products.
+    """Remove the model's notes, which quote cells, and its columns' cross products.
 
-    Those give the exact covariates of a few people who share a level. Only the default priors
-    need them, since the draws are in the user's units.
+    Cross products give the exact covariates of a few people who share a level. Only the default
+    priors need them, since the draws are in the user's units.
     """
     if rows:
         specification = without_unused_levels(Individuals(specification, rows))
@@ -60,7 +60,7 @@ def for_sharing(specification: Specification, rows: Rows | None) -> Specificatio
 
 
 def _coordinates(specification: Specification) -> list[np.ndarray]:
-    """All that places the default priors."""
+    """List the arrays that set the location and scale of the default priors."""
     found = [part for p in specification.all_predictors for part in (p.basis, p.location)]
     return found + [factor.basis for factor in specification.factors]
 
@@ -87,5 +87,5 @@ def _design(design: Design) -> Design:
 
 
 def _rough_scales(triangle: np.ndarray) -> np.ndarray:
-    """The diagonal alone, to one significant digit."""
+    """Keep only the diagonal, rounded to one significant digit."""
     return np.diag([float(f"{scale:.1g}") for scale in np.diag(triangle)])

@@ -22,7 +22,7 @@ _BLANK = ""  # It holds a level's position for `as.numeric`. In data it is a mis
 
 
 def without_unused_levels(people: Individuals) -> Specification:
-    """A level stays if a formula names it, as `dose >= 'mid'` does, or if it has a coefficient."""
+    """Drop unused levels, except those with a coefficient or named as in `dose >= 'mid'`."""
     specification, trim = people.specification, _Trimmer(people)
     response, hazard = specification.response, specification.hazard
     return replace(
@@ -73,7 +73,7 @@ class _Trimmer:
 
     @cached_property
     def _shown(self) -> list[Any]:
-        """The values that the formulas and the labels show anyway."""
+        """List the values that the formulas and the labels show anyway."""
         trees = (Code(code).tree for code in all_code(self.people.specification))
         nodes = (node for tree in trees for node in ast.walk(tree))
         written = [node.value for node in nodes if isinstance(node, ast.Constant)]
