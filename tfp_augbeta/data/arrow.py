@@ -10,7 +10,7 @@ from tfp_augbeta.data.sizes import check_cells
 
 
 def read_parquet(path: Path) -> pd.DataFrame:
-    """A named index that pandas stored, such as the ids, becomes columns."""
+    """Read a Parquet file. A named index that pandas stored, such as the ids, becomes columns."""
     from pyarrow.parquet import ParquetFile
 
     with path.open("rb") as stream:
@@ -22,9 +22,10 @@ def read_parquet(path: Path) -> pd.DataFrame:
 
 
 def from_arrow(table: Any) -> pd.DataFrame:
-    """Only a category that is declared as ordered, or by pandas, keeps its order of levels.
+    """Convert an Arrow table to pandas, keeping integers exact and sorting unordered levels.
 
-    Any other has them in order of appearance, which would let the first row pick the reference.
+    Order of appearance would let the first row pick the reference level. A category that is
+    declared as ordered, or that pandas wrote, keeps its order.
     """
     # As floats, long ids in a column with gaps would merge.
     frame = table.to_pandas(integer_object_nulls=True)

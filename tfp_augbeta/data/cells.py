@@ -18,10 +18,12 @@ _ID_NAME = re.compile(
 )
 # A site and a serial number. Measurements tend to include whole numbers, or such as 2.05.
 _SITE_AND_SERIAL = re.compile(r"[0-9]+\.(0|[1-9][0-9]*)")
+_FLOAT_DIGITS = 15  # A float would merge ids that differ only past this digit.
+_INT64_DIGITS = 19  # Every integer with fewer digits fits in int64.
 
 
 def _number(mark: str) -> re.Pattern[str]:
-    """A number with this decimal mark, whose digits may be grouped in threes."""
+    """Compile the pattern of a number with this decimal mark and optional thousands separators."""
     whole = rf"([0-9]+|[1-9][0-9]{{0,2}}([{_GROUPING[mark]}{_SPACES}][0-9]{{3}})+)"
     digits = rf"({whole}([{mark}][0-9]*)?|[{mark}][0-9]+)([eE][+-]?[0-9]+)?"
     return re.compile(rf"[-+\u2212]?({digits}|[iI]nf(inity)?)")
@@ -33,7 +35,7 @@ _NUMBERS = {mark: _number(mark) for mark in _GROUPING}
 def typed_columns(
     cells: pd.DataFrame, delimiter: str | None, quotes_na: bool, decimal: str | None
 ) -> pd.DataFrame:
-    """Numbers or bools where every cell of a column is one or is missing; otherwise text.
+    """Convert each column to numbers or bools if all its non-missing cells allow, else to text.
 
     Without `decimal`, a column such as 1,234 takes its decimal mark from the columns that show
     theirs, unless the cells are a sheet's, with no `delimiter`: its numbers do not show how its
@@ -61,11 +63,12 @@ def typed_columns(
 
 
 def _possible_marks(name: str, texts: set[str], decimal: str | None) -> list[str]:
-    """The decimal marks with which every cell is a number; none for ids that would then merge."""
+    """List the decimal marks under which every cell is a number; none if ids would then merge."""
     tried = [decimal] if decimal else _NUMBERS
     marks = [mark for mark in tried if all(map(_NUMBERS[mark].fullmatch, texts))]
-    # A float would merge ids that differ only past their 15th digit.
-    if not marks or any(len(text) > 15 and text.lstrip("+-").isdigit() for text in texts):
+    if not marks or any(
+        len(text) > _FLOAT_DIGITS and text.lstrip("+-").isdigit() for text in texts
+    ):
         return []
     if "." in marks and _may_be_ids(name, texts) and (twins := _equal_as_numbers(texts)):
         warnings.warn(
@@ -84,7 +87,10 @@ def _may_be_ids(name: str, texts: set[str]) -> bool:
 
 
 def _equal_as_numbers(texts: set[str]) -> tuple[str, str] | None:
-    """Two such spellings. 7.0 counts as 7, since that is how a column with gaps is exported."""
+    """Find two cells that differ as text but are equal as numbers, such as 1.1 and 1.10.
+
+    7.0 counts as 7, since that is how a column with gaps is exported.
+    """
     spellings = {text.removesuffix(".0") or "0" for text in texts}
     numbers = _parsed(spellings, ".")
     if len(set(numbers.values())) == len(numbers):
@@ -104,7 +110,7 @@ def _decimal_mark(
     usual: str | None,
     delimiter: str | None,
 ) -> str | None:
-    """None for a column that is not read as numbers."""
+    """Choose a column's decimal mark, or return None if it is not to be read as numbers."""
     if len(possible) < 2:
         return possible[0] if possible else None
     if usual:
@@ -118,8 +124,8 @@ def _decimal_mark(
 def _check_points(column: pd.Series, texts: set[str], delimiter: str | None) -> None:
     """Refuse a column whose points all have three digits after them, if they may be thousands.
 
-    Semicolons are the mark of the locales that write so. Elsewhere 1.250 beside 850 is the sign,
-    as a program that pads its decimals would have written 850.000.
+    Locales that group digits with points delimit with semicolons. Elsewhere the clue is 1.250
+    beside 850, as a program that pads its decimals would have written 850.000.
     """
     pointed = {text for text in texts if "." in text}
     padded = pointed != texts and any(text.endswith("0") for text in pointed)
@@ -136,5 +142,7 @@ def _check_points(column: pd.Series, texts: set[str], delimiter: str | None) -> 
 def _parsed(texts: set[str], mark: str) -> dict[str, float]:
     table = str.maketrans(f"{mark}\u2212", ".-", _GROUPING[mark] + _SPACES)
     plain = {text: text.translate(table) for text in texts}
-    whole = all(len(text) < 19 and text.lstrip("+-").isdigit() for text in plain.values())
+    whole = all(
+        len(text) < _INT64_DIGITS and text.lstrip("+-").isdigit() for text in plain.values()
+    )
     return {text: int(number) if whole else float(number) for text, number in plain.items()}

@@ -1,4 +1,4 @@
-"""The bytes of a text file that may be compressed."""
+"""Read the bytes of a text file that may be compressed."""
 
 from importlib import import_module
 from pathlib import Path
@@ -13,7 +13,7 @@ _MODULES = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".zst": "compression.zs
 
 
 def inner_name(path: Path) -> Path:
-    """The name of the file that a compressed one holds; any other file's own."""
+    """Return the name of the file inside a compressed one, or `path` if it is not compressed."""
     ending = path.suffix.lower()
     if ending != ".zip":
         return path.with_suffix("") if ending in _MODULES else path
@@ -22,7 +22,7 @@ def inner_name(path: Path) -> Path:
 
 
 def unpacked(path: Path) -> bytes:
-    """The file's content, decompressed as its ending says."""
+    """Read a file's bytes, decompressing them if its extension names a compressed format."""
     ending = path.suffix.lower()
     if ending == ".zip":
         with ZipFile(path) as archive, archive.open(_only_member(archive, path)) as stream:
@@ -34,7 +34,7 @@ def unpacked(path: Path) -> bytes:
 
 
 def _only_member(archive: ZipFile, path: Path) -> str:
-    """macOS adds a folder of its own to an archive."""
+    """Return the name of a ZIP archive's only file, ignoring the folder that macOS adds."""
     names = [name for name in archive.namelist() if not name.startswith("__MACOSX/")]
     files = [name for name in names if not name.endswith("/")]
     if len(files) != 1:

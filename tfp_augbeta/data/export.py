@@ -1,4 +1,4 @@
-"""Write a frame as CSV that a spreadsheet will not run."""
+"""Write a frame as CSV in which a spreadsheet will run no cell as a formula."""
 
 import re
 
@@ -8,7 +8,7 @@ _FORMULA = re.compile(r"(?![-+]?\d+(\.\d+)?\Z)(\s*[-+=@]|[\t\r])")
 
 
 def csv_text(frame: pd.DataFrame) -> str:
-    """Without the index. Text that would be taken as a formula gets an apostrophe before it."""
+    """Write CSV without the index, putting an apostrophe before text that looks like a formula."""
     safe = frame.rename(columns=_as_text)
     for place, kind in enumerate(safe.dtypes):
         if kind.kind in "OU":
@@ -17,7 +17,7 @@ def csv_text(frame: pd.DataFrame) -> str:
 
 
 def _as_text(cell: object) -> object:
-    """A bare carriage return would be written unquoted, and would start a row."""
+    """Escape a formula, and replace carriage returns, which go unquoted and would start a row."""
     if not isinstance(cell, str):
         return cell
     return "'" * bool(_FORMULA.match(cell)) + re.sub(r"\r\n?", "\n", cell)

@@ -9,24 +9,25 @@ import pandas as pd
 from tfp_augbeta.errors import InputError, counted, some
 
 _TOTAL = re.compile(r"\s*(grand |sub)?(totals?|sum|average|mean)\s*:?\s*", re.IGNORECASE)
+_FIRST_ROWS = 200  # The header is sought among this many, enough to reach past any titles.
 
 
 def plain_spaces(text: str) -> str:
-    """A no-break space looks like any other, but would make a second level or an unknown name."""
+    """Replace no-break spaces, which look ordinary but make a second level or an unknown name."""
     return text.replace("\u00a0", " ").replace("\u202f", " ")
 
 
 def under_header(
     rows: dict[int, list[str]], path: object, unit: str, advice: str = "", full: bool = False
 ) -> pd.DataFrame:
-    """The text under the header. `rows` are numbered in the `unit` "line" or "row".
+    """Find the header and return the cells below it. `unit`, "line" or "row", names the index.
 
     A short row is filled with empty cells, unless every row must be `full`.
     """
     if not rows:
         raise InputError(f"'{path}' is empty. Check the path.")
     # A spreadsheet pads its title with delimiters, but leaves those cells empty.
-    filled = {line: sum(map(bool, row)) for line, row in islice(rows.items(), 200)}
+    filled = {line: sum(map(bool, row)) for line, row in islice(rows.items(), _FIRST_ROWS)}
     fullest = max(filled.values())
     first = next(
         line for line, count in filled.items() if count >= max(fullest / 2, min(fullest, 2))
@@ -60,7 +61,7 @@ def under_header(
 
 
 def _check_last_row(table: pd.DataFrame, path: object) -> None:
-    """A row of totals would pass for one more subject."""
+    """Refuse a last row that looks like totals, since it would pass for one more subject."""
     for name, cell in table.iloc[-1].items():
         if _TOTAL.fullmatch(cell) and len(table) > 2 and (table[name] == cell).sum() == 1:
             raise InputError(
@@ -71,7 +72,7 @@ def _check_last_row(table: pd.DataFrame, path: object) -> None:
 
 
 def numbered(frame: pd.DataFrame, path: object) -> pd.DataFrame:
-    """A file's table with its rows counted from 1, as its own program shows them."""
+    """Number a table's rows from 1, as the program that wrote it does, and refuse an empty one."""
     if frame.empty:
         raise InputError(f"'{path}' has no rows. Check the export.")
     return frame.set_axis(pd.RangeIndex(1, len(frame) + 1, name="row"))

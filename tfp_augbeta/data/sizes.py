@@ -1,16 +1,16 @@
-"""The limits on a table's file."""
+"""Limits on the size of a data file, which keep it from filling the memory."""
 
 from pathlib import Path
 
 from tfp_augbeta.errors import InputError
 
-MOST_BYTES = 10**9
-MOST_CELLS = 250_000_000
+MOST_BYTES = 10**9  # A text file is held in memory whole while it is parsed.
+MOST_CELLS = 250_000_000  # As float64, this many take 2 GB.
 _REMEDY = "Export only the columns that you need, or read it yourself and pass the frame."
 
 
 def check_bytes(path: Path, size: int, partly: bool = False) -> None:
-    """`size` is the file's, or what it unpacks to, or what it has `partly` unpacked to."""
+    """Refuse a file that is, or unpacks to, too large. With `partly`, `size` is a lower bound."""
     if size > MOST_BYTES:
         raise InputError(
             f"'{path}' holds {'over ' * partly}{size // 10**6:,} MB, and the limit is "
@@ -19,7 +19,7 @@ def check_bytes(path: Path, size: int, partly: bool = False) -> None:
 
 
 def check_cells(path: Path, cells: int) -> None:
-    """A compressed file can be small and still fill the memory."""
+    """Refuse a table with too many cells, since a small file may still fill the memory."""
     if cells > MOST_CELLS:
         raise InputError(
             f"'{path}' has {cells:,} cells, and the limit is {MOST_CELLS:,}. {_REMEDY}"

@@ -21,7 +21,7 @@ READERS = {
 
 
 def read_statistical(path: Path, encoding: str | None) -> pd.DataFrame:
-    """Values that the file declares as missing are missing, and labelled ones keep their codes."""
+    """Read a SAS, SPSS or Stata file, honouring missing-value codes and not applying labels."""
     import pyreadstat
 
     ending = path.suffix.lower()

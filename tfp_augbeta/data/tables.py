@@ -108,7 +108,7 @@ def _check_options(file: Path, sheet: object, encoding: object, decimal: object)
 
 
 def _check_text(file: Path) -> None:
-    """Name a known format that would otherwise be taken for text."""
+    """Refuse a known format that would otherwise be read as text, and name the remedy."""
     ending = inner_name(file).suffix.lower()
     if ending in (*WORKBOOKS, *READERS, *_PARQUET):
         raise InputError(f"'{file}' is a compressed {ending} file. Unpack it first.")

@@ -21,7 +21,7 @@ _FIRST_LINES = 200  # Enough for a table's rows to outnumber its titles.
 
 
 def read_text(path: Path, encoding: str | None, decimal: str | None) -> pd.DataFrame:
-    """The index is the line number in the file."""
+    """Read a delimited text file into a frame whose index is the line number in the file."""
     with io.TextIOWrapper(io.BytesIO(unpacked(path)), encoding or "utf-8") as stream:
         text = unicodedata.normalize("NFC", stream.read().removeprefix("\ufeff"))
     try:
@@ -41,7 +41,7 @@ def read_text(path: Path, encoding: str | None, decimal: str | None) -> pd.DataF
 
 
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row that is not empty, with the line that it starts on."""
+    """Yield the starting line number and the cells of each row that is not empty."""
     reader = csv.reader(io.StringIO(text + "\n\n"), delimiter=delimiter, skipinitialspace=True)
     start = 1
     for row in reader:
@@ -56,7 +56,7 @@ def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def _delimiter(text: str) -> str:
-    """Names and labels hold spaces too, so those split only what no other delimiter does."""
+    """Guess the delimiter. A space is the last resort, since names and labels hold spaces too."""
     lines = list(islice(io.StringIO(text), _FIRST_LINES))
     widths = {each: _widths(lines, each) for each in _DELIMITERS}
     best = max(_DELIMITERS, key=lambda candidate: _regularity(widths[candidate]))
@@ -81,13 +81,13 @@ def _widths(lines: list[str], delimiter: str) -> list[int]:
 
 
 def _regularity(widths: list[int]) -> tuple[bool, int]:
-    """Whether a delimiter splits most rows, and how many of them it splits alike."""
+    """Return whether the commonest row width is above one cell, and how many rows have it."""
     width, agreeing = Counter(widths).most_common(1)[0] if widths else (0, 0)
     return width > 1, agreeing
 
 
 def _has_row_names(text: str, rows: dict[int, list[str]]) -> bool:
-    """R's write.table starts each row with its quoted name, for which the header has no cell."""
+    """Detect the quoted row names of R's write.table, for which the header has no cell."""
     if 1 not in rows or not re.match(r'".*"\n"', text):
         return False
     body = [row for line, row in rows.items() if line > 1]

@@ -16,7 +16,7 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 def read_workbook(path: Path, sheet: str | int | None, decimal: str | None) -> pd.DataFrame:
-    """The index is the sheet's row number. A cell merged down several rows fills them all."""
+    """Read a sheet, indexed by its row numbers. A cell merged down several rows fills them all."""
     from python_calamine import CalamineWorkbook
 
     if is_zipfile(path):
@@ -62,7 +62,7 @@ def _candidates(names: list[str], sheet: str | int | None, path: Path) -> list[s
 
 
 def _text(cell: object, decimal: str | None) -> str:
-    """A whole number that may have lost digits stays a float, which a model refuses as an id."""
+    """Write a cell as text. A huge integer stays a float, which a model refuses as an id."""
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15:
         return str(int(cell))
     if isinstance(cell, float):

@@ -1,4 +1,4 @@
-"""The response laws, as TensorFlow Probability distributions."""
+"""The response distributions, implemented in TensorFlow Probability."""
 
 from tfp_augbeta.distributions.augmented import BoundaryAugmented
 from tfp_augbeta.distributions.beta import Beta, BetaRectangular

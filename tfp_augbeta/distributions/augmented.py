@@ -1,4 +1,4 @@
-"""Point masses at the bounds of a law on (0, 1)."""
+"""Point masses at the bounds of a distribution on (0, 1)."""
 
 from typing import Any
 
@@ -8,14 +8,14 @@ from tfp_augbeta.distributions.wrapping import WrappingDistribution
 
 
 class BoundaryAugmented(WrappingDistribution):
-    """A law on [0, 1] with masses on its bounds.
+    """A distribution on [0, 1] with point masses at its bounds.
 
     `log_prob` is a log probability on a bound and a log density between them.
 
     Parameters
     ----------
     distribution
-        The law of the values strictly inside (0, 1).
+        The distribution of the values strictly inside (0, 1).
     zero, one
         P(y = 0) and P(y = 1). Leave one out where that bound cannot occur.
     inside

@@ -1,4 +1,4 @@
-"""What the response distributions share."""
+"""The base class of the response distributions, and the helpers that they share."""
 
 from functools import reduce
 from typing import Any
@@ -17,32 +17,32 @@ def _as_float(value: Any, dtype: Any) -> Tensor:
 
 
 def in_float64(*values: Tensor) -> list[Tensor]:
-    """For the incomplete gamma and beta functions, which float32 ruins at large arguments."""
+    """Cast to float64: the incomplete gamma and beta functions fail in float32 at large values."""
     return [tf.cast(value, tf.float64) for value in values]
 
 
 def is_count(y: Tensor) -> Tensor:
-    """Whether each value is one of 0, 1, 2, ..."""
+    """Test whether each value is one of 0, 1, 2, ..."""
     return (y >= 0) & tf.equal(y, tf.floor(y)) & tf.math.is_finite(y)
 
 
 def off_the_bounds(draws: Tensor) -> Tensor:
-    """A draw on (0, 1) that rounded to a bound would pass for a boundary mass."""
+    """Clip draws into (0, 1), since one that rounded to a bound would pass for a point mass."""
     limits = np.finfo(draws.dtype.as_numpy_dtype)
     return tf.clip_by_value(draws, limits.tiny / limits.eps, 1 - limits.epsneg)
 
 
 class ResponseDistribution(Distribution):
-    """A scalar law whose density is a function of the prepared response.
+    """A scalar distribution whose log density is split into a data step and a parameter step.
 
     `prepare` does the work that needs only the data. A fit runs it once, in float64, and then
-    calls `prepared_log_prob`; `log_prob` calls both, so that each law has one density.
+    calls `prepared_log_prob`; `log_prob` calls both, so that the density is written once.
     """
 
     def __init__(self, arguments: dict[str, Any], tensors: tuple[str, ...], dtype: Any = None):
         arguments = {k: v for k, v in arguments.items() if k not in ("self", "__class__")}
         given = {name: arguments[name] for name in tensors if arguments[name] is not None}
-        # A tensor's width outranks an array's, as elsewhere in TFP.
+        # A tensor's dtype outranks an array's, as elsewhere in TFP.
         ranked = sorted(given.values(), key=tf.is_tensor, reverse=True)
         typed = [tf.as_dtype(value.dtype) for value in ranked if hasattr(value, "dtype")]
         dtype = dtype or next((kind for kind in typed if kind.is_floating), tf.float32)
@@ -57,24 +57,24 @@ class ResponseDistribution(Distribution):
         )
 
     def prepare(self, y: Tensor) -> Prepared:
-        """The functions of `y` that the density needs, in the float width of `y`."""
+        """Precompute the functions of `y` that the log density needs, in the dtype of `y`."""
         raise NotImplementedError
 
     def prepared_log_prob(self, prepared: Prepared) -> Tensor:
-        """The log density at values inside the support."""
+        """Evaluate the log density from the result of `prepare`, for values in the support."""
         raise NotImplementedError
 
     def supports(self, y: Tensor) -> Tensor:
-        """Whether each value can occur."""
+        """Test whether each value lies in the support."""
         raise NotImplementedError
 
     def broadcast(self, shape: Tensor) -> ResponseDistribution:
-        """The same law with a larger batch shape."""
+        """Return the same distribution with its parameters broadcast to this batch shape."""
         wider = {name: tf.broadcast_to(value, shape) for name, value in self._given.items()}
         return type(self)(**{**self.parameters, **wider})
 
     def sliced(self, shape: Tensor, slices: Any) -> ResponseDistribution:
-        """Part of the batch, once it has that larger shape."""
+        """Broadcast the distribution to this batch shape, and then slice the batch."""
         return self.broadcast(shape)[slices]
 
     def _value(self, name: str) -> Tensor:
@@ -121,5 +121,5 @@ class ResponseDistribution(Distribution):
         ]
 
     def _rules(self) -> dict[str, Tensor]:
-        """What `validate_args` checks."""
+        """Return the conditions that `validate_args` checks, keyed by their error messages."""
         return {f"`{name}` must be positive": self._value(name) > 0 for name in self._given}

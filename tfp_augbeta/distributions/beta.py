@@ -1,4 +1,4 @@
-"""The Beta and Beta rectangular laws, by mean and precision."""
+"""The Beta and Beta rectangular distributions, parameterised by mean and precision."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from tfp_augbeta.distributions.special import beta_log_density
 
 
 class Beta(ResponseDistribution):
-    """The Beta law on the open interval (0, 1).
+    """The Beta distribution on the open interval (0, 1).
 
     Parameters
     ----------
@@ -93,7 +93,7 @@ class Beta(ResponseDistribution):
 
 
 class BetaRectangular(Beta):
-    """A mixture of a Beta law and the uniform law on (0, 1), as in Wang and Luo.
+    """A mixture of a Beta distribution and the uniform on (0, 1), as in Wang and Luo.
 
     The uniform part has weight `q = alpha (1 - |2 mean - 1|)`, and the Beta part has the mean
     that leaves the mixture's at `mean`.
@@ -123,7 +123,7 @@ class BetaRectangular(Beta):
         )
 
     def _mixture(self) -> tuple[Tensor, Tensor, Tensor]:
-        """The uniform part's weight, and the Beta part's concentrations."""
+        """Return the uniform component's weight and the Beta component's two concentrations."""
         mean, complement = self._value("mean"), self._complement("mean")
         half = self._value("alpha") * tf.minimum(mean, complement)
         scale = self._precision() / (1 - 2 * half)
@@ -142,7 +142,7 @@ class BetaRectangular(Beta):
         return tf.where(factored, log_beta, tf.zeros([], self.dtype)) + tf.math.log(rest)
 
     def uniform_probability(self, y: Tensor) -> Tensor:
-        """The probability that a value came from the uniform part; 0 outside (0, 1)."""
+        """Compute the probability that each value came from the uniform part; 0 outside (0, 1)."""
         y = tf.convert_to_tensor(y, self.dtype)
         share = tf.exp(tf.math.log(self._mixture()[0]) - self.prepared_log_prob(self.prepare(y)))
         return tf.where(self.supports(y), tf.minimum(share, 1), tf.zeros_like(share))

@@ -1,6 +1,6 @@
-"""Successes in a known number of trials.
+"""The binomial and beta-binomial distributions, for successes in a known number of trials.
 
-Each law is that of two independent counts given their sum, and takes its density from theirs.
+Each takes its density from two independent counts, Poisson or negative binomial, given their sum.
 """
 
 from typing import Any
@@ -12,11 +12,11 @@ from tfp_augbeta.distributions.counts import NegativeBinomial2, Poisson
 from tfp_augbeta.distributions.special import saturated_poisson
 from tfp_augbeta.distributions.stock import Unprepared
 
-_TERMS_AT_ONCE = 250_000
+_TERMS_AT_ONCE = 250_000  # A tail is summed in chunks of this size, which bounds its memory.
 
 
 class Binomial(ResponseDistribution):
-    """The binomial law, with a density that keeps its digits over many trials.
+    """The binomial distribution, with a log density that stays accurate over many trials.
 
     Parameters
     ----------
@@ -49,7 +49,7 @@ class Binomial(ResponseDistribution):
         return y, rest, saturated_poisson(y) + saturated_poisson(rest) - saturated_poisson(trials)
 
     def _part(self, count: Tensor, share: Tensor) -> Tensor:
-        """The log density of the count with this share of the trials, less its saturated term."""
+        """Compute the log density of the successes or of the failures, less its saturated term."""
         return Poisson(self._value("trials") * share).prepared_log_prob((count, 0))
 
     def prepared_log_prob(self, prepared: Prepared) -> Tensor:
@@ -58,7 +58,7 @@ class Binomial(ResponseDistribution):
         return constant + parts
 
     def log_prob_of_zero(self) -> Tensor:
-        """With all its digits, however near to 0 it is."""
+        """Compute log P(y = 0), keeping its relative accuracy when it is near 0."""
         mean, half = self._value("mean"), tf.constant(0.5, self.dtype)
         small = tf.math.log1p(-tf.minimum(mean, half))
         large = tf.math.log(tf.minimum(self._complement("mean"), half))
@@ -68,7 +68,7 @@ class Binomial(ResponseDistribution):
         return Unprepared(self).sample_above_zero(shape, seed)
 
     def _tail(self, y: Tensor, upper: bool) -> Tensor:
-        """P(count > y), or else P(count <= y)."""
+        """Compute P(count > y) if `upper`, and otherwise P(count <= y)."""
         y, trials = in_float64(y, self._value("trials"))
         inside = self._inner_tail(tf.minimum(tf.floor(tf.maximum(y, 0)), trials - 1), upper)
         first = tf.constant(float(upper), tf.float64)
@@ -104,7 +104,7 @@ class Binomial(ResponseDistribution):
 
 
 class BetaBinomial(Binomial):
-    """A binomial law whose probability is drawn from a Beta law.
+    """A binomial distribution whose success probability is Beta distributed.
 
     Parameters
     ----------
@@ -140,7 +140,7 @@ class BetaBinomial(Binomial):
         return self.prepared_log_prob(self.prepare(tf.zeros([], self.dtype)))
 
     def _inner_tail(self, y: Tensor, upper: bool) -> Tensor:
-        """There is no closed form, so the terms of the shorter side are summed."""
+        """Compute a tail probability, which has no closed form, by summing the shorter side."""
         shape = tf.broadcast_dynamic_shape(tf.shape(y), self.batch_shape_tensor())
         given = self._value("mean"), self._complement("mean"), self._value("precision")
         y, *parameters, trials = (

@@ -1,4 +1,4 @@
-"""The Poisson law and its gamma mixtures, by their mean."""
+"""The Poisson and negative binomial distributions, parameterised by their means."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,9 +7,15 @@ from tfp_augbeta.backend.runtime import Tensor, tf, tfd, tfp
 from tfp_augbeta.distributions import special
 from tfp_augbeta.distributions.base import Prepared, ResponseDistribution, in_float64, is_count
 
+# The cdf is expanded about the Poisson's where the shape passes both of these, so the terms that
+# the expansion omits are small.
+_LARGE_SHAPE = 1e7
+_LARGE_SHAPE_OVER_MEAN = 1e3
+_TINY_SHAPE = 1e-8  # Below this, the upper tail is proportional to the shape and 1 - cdf loses it.
+
 
 class Poisson(ResponseDistribution):
-    """The Poisson law, with a density that keeps its digits at large counts.
+    """The Poisson distribution, with a log density that stays accurate at large counts.
 
     Parameters
     ----------
@@ -39,11 +45,11 @@ class Poisson(ResponseDistribution):
         return saturated + special.poisson_log_ratio(y, self._value("mean"))
 
     def log_prob_of_zero(self) -> Tensor:
-        """With all its digits, and its gradient's, however near to 0 it is."""
+        """Compute log P(y = 0), keeping it and its gradient accurate when it is near 0."""
         return -self._value("mean")
 
     def sample_above_zero(self, shape: Tensor, seed: Any) -> Tensor:
-        """Counts given that they are positive: the time of a first event, then those after it."""
+        """Draw zero-truncated counts, as the time of a first event and the count after it."""
         first_seed, rate_seed, count_seed = tfp.random.split_seed(seed, 3)
         share = tf.random.stateless_uniform(shape, first_seed, dtype=self.dtype)
         hazard = -tf.math.log1p(share * tf.math.expm1(self.log_prob_of_zero()))
@@ -51,7 +57,7 @@ class Poisson(ResponseDistribution):
         return 1 + tfd.Poisson(tf.maximum(rate, 0)).sample(seed=count_seed)
 
     def _rate_after_first(self, hazard: Tensor, seed: Any) -> Tensor:
-        """Given minus the log probability of waiting so long for the first event."""
+        """Return the rate of the later events, given the cumulative `hazard` at the first."""
         return self._value("mean") - hazard
 
     def _cdf(self, y: Tensor) -> Tensor:
@@ -86,16 +92,18 @@ class Poisson(ResponseDistribution):
 
 
 def _about_poisson(y: Tensor, mean: Tensor, shape: Tensor) -> tuple[Tensor, Tensor]:
-    """Where to expand the cdf about the Poisson law's, and the term in 1 / shape.
+    """Return where to expand the cdf about the Poisson cdf, and that expansion's 1 / shape term.
 
     At a large shape the incomplete beta function loses more digits than the expansion does.
     """
     point = tf.exp(special.saturated_poisson(y) + special.poisson_log_ratio(y, mean))
-    return shape > tf.maximum(1e3 * mean, 1e7), point * mean * (mean - y) / (2 * shape)
+    return shape > tf.maximum(_LARGE_SHAPE_OVER_MEAN * mean, _LARGE_SHAPE), point * mean * (
+        mean - y
+    ) / (2 * shape)
 
 
 class NegativeBinomial2(Poisson):
-    """A Poisson law whose rate has a gamma factor; the variance is `mean + mean**2 / shape`.
+    """The negative binomial, a gamma-Poisson mixture, with variance `mean + mean**2 / shape`.
 
     Parameters
     ----------
@@ -146,8 +154,7 @@ class NegativeBinomial2(Poisson):
     def _above(self, y: Tensor, mean: Tensor) -> Tensor:
         (shape,) = in_float64(self._gamma_shape())
         near, shift = _about_poisson(y, mean, shape)
-        # Under this shape the tail is in proportion to it, and 1 - cdf would lose it.
-        raised, flip = tf.maximum(shape, 1e-8), mean * (shape + 1) > shape * (y + 2)
+        raised, flip = tf.maximum(shape, _TINY_SHAPE), mean * (shape + 1) > shape * (y + 2)
         tail = tfp.math.betainc(
             tf.where(flip, raised, y + 1),
             tf.where(flip, y + 1, raised),
@@ -171,7 +178,7 @@ class NegativeBinomial2(Poisson):
 
 
 class NegativeBinomial1(NegativeBinomial2):
-    """The negative binomial law whose variance is `mean * (1 + dispersion)`.
+    """The negative binomial distribution whose variance is `mean * (1 + dispersion)`.
 
     Parameters
     ----------

@@ -1,4 +1,4 @@
-"""Inverse links. Those onto (0, 1) give the complement too, since 1 - p loses every digit."""
+"""Inverse link functions. Those onto (0, 1) also return 1 - p, which cancels if p is near 1."""
 
 import math
 from collections.abc import Callable
@@ -17,7 +17,7 @@ def _logistic(predictor: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _above_zero(*probabilities: Tensor) -> tuple[Tensor, Tensor]:
-    """These tails underflow at ordinary predictors, and a zero would make gradients NaN."""
+    """Floor probabilities above 0: they underflow at ordinary predictors, giving NaN gradients."""
     least = float(np.finfo(probabilities[0].dtype.as_numpy_dtype).tiny) ** 0.75
     value, complement = (tf.maximum(probability, least) for probability in probabilities)
     return value, complement
@@ -43,7 +43,7 @@ INVERSE_LINKS: dict[str, Callable[[Tensor], tuple[Tensor, Tensor | None]]] = {
 
 
 def two_masses(zero: Tensor, one: Tensor) -> dict[str, Tensor]:
-    """The probabilities of each bound and of the inside, from log odds against the inside."""
+    """Compute P(y = 0), P(y = 1) and P(0 < y < 1) from each bound's log odds against the inside."""
     top = tf.stop_gradient(tf.nn.relu(tf.maximum(zero, one)))
     odds = {"zero": tf.exp(zero - top), "one": tf.exp(one - top), "inside": tf.exp(-top)}
     share = 1 / (odds["zero"] + odds["one"] + odds["inside"])

@@ -1,4 +1,4 @@
-"""Kubinec's ordered Beta law, in which one mean sets both the masses and the values between."""
+"""Kubinec's ordered Beta distribution, whose mean sets both the point masses and the Beta part."""
 
 from typing import Any
 
@@ -9,12 +9,14 @@ from tfp_augbeta.distributions.beta import Beta
 
 
 class OrderedBeta(ResponseDistribution):
-    """A law on [0, 1] with P(0) = expit(cut_zero - logit mean), P(1) = expit(logit mean - cut_one).
+    """A Beta distribution with point masses at 0 and 1 that follow an ordered logit model.
+
+    P(0) = expit(cut_zero - logit mean), and P(1) = expit(logit mean - cut_one).
 
     Parameters
     ----------
     mean, precision, resolution, mean_complement
-        As for `Beta`, which is the law of the values inside the bounds.
+        As for `Beta`, which is the distribution of the values inside the bounds.
     cut_zero, cut_one
         The cutpoints. Unless the second is the larger, no value lies inside the bounds.
     """
@@ -37,7 +39,7 @@ class OrderedBeta(ResponseDistribution):
 
     @property
     def distribution(self) -> Beta:
-        """The law without the masses."""
+        """Return the Beta distribution of the values strictly between the bounds."""
         return Beta(
             self._value("mean"),
             self._value("precision"),

@@ -13,12 +13,14 @@ from tfp_augbeta.backend.runtime import Tensor, tf
 
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
+_EXP_SERIES_BELOW = 0.25  # Nearer to zero, expm1(x) - x cancels, so a Taylor series replaces it.
+_LOG_SERIES_BELOW = 1e-4  # Nearer to zero, three terms give x - log(1 + x) to 1 part in 1e12.
 
 type Partials = Callable[[], Sequence[Tensor | None]]
 
 
 def analytic(function: Callable[..., tuple[Tensor, Partials]]) -> Callable[..., Tensor]:
-    """Differentiate an elementwise function by the partial derivatives that it gives."""
+    """Give an elementwise function a custom gradient, from the partials that it returns."""
 
     @tf.custom_gradient
     @wraps(function)
@@ -44,7 +46,7 @@ def _summed_like(gradient: Tensor, tensor: Tensor) -> Tensor:
 
 
 def _expansion(x: Tensor) -> tuple[int, Sequence[float]]:
-    """The least argument, and the coefficients, at which the series is exact to rounding."""
+    """Return the least argument and the terms that make Stirling's series exact to rounding."""
     return (8, _STIRLING) if x.dtype == tf.float64 else (4, _STIRLING[:3])
 
 
@@ -56,18 +58,18 @@ def _polynomial(coefficients: Sequence[float], x: Tensor) -> Tensor:
 
 
 def _remainder(inverse: Tensor) -> Tensor:
-    """lgamma(x) - (x - 1/2) log x + x - log(2 pi) / 2, given 1 / x."""
+    """Compute lgamma(x) - (x - 1/2) log x + x - log(2 pi) / 2, given 1 / x."""
     return inverse * _polynomial(_expansion(inverse)[1], inverse * inverse)
 
 
 def _log_minus_digamma(inverse: Tensor) -> Tensor:
-    """log x - digamma(x), given 1 / x."""
+    """Compute log x - digamma(x), given 1 / x."""
     slopes = [(2 * k + 1) * term for k, term in enumerate(_expansion(inverse)[1])]
     return inverse * (0.5 + inverse * _polynomial(slopes, inverse * inverse))
 
 
 def _rising(x: Tensor, count: int, unit: Tensor) -> tuple[Tensor, Callable[[], Tensor]]:
-    """x (x + 1) ... (x + count - 1) unit^count for an even count, and the slope of its log.
+    """Compute x (x + 1) ... (x + count - 1) unit^count for an even count, and its log's slope.
 
     Factors are paired from the two ends, and `unit` keeps the product from overflowing.
     """
@@ -95,7 +97,7 @@ def _deviance(ratio: Tensor, log_ratio: Tensor) -> Tensor:
 def beta_log_density(
     a: Tensor, b: Tensor, y: Tensor, complement: Tensor, log_product: Tensor
 ) -> tuple[Tensor, Partials]:
-    """log Beta(y; a, b), given also 1 - y and log(y (1 - y)).
+    """Compute log Beta(y; a, b), given also 1 - y and log(y (1 - y)).
 
     Both concentrations are raised into the range of the series, and rising factorials undo that.
     """
@@ -138,7 +140,7 @@ def beta_log_density(
 
 @analytic
 def log_gamma_excess(x: Tensor) -> tuple[Tensor, Partials]:
-    """lgamma(x) - x log x + x, which stays small however large x is."""
+    """Compute lgamma(x) - x log x + x, which stays small however large x is."""
     least = _expansion(x)[0]
     small = x < least
     raised = tf.where(small, x + least, x)
@@ -156,45 +158,45 @@ def log_gamma_excess(x: Tensor) -> tuple[Tensor, Partials]:
 
 
 def exp_excess(x: Tensor) -> Tensor:
-    """exp(x) - 1 - x, which keeps its digits near zero."""
-    near = tf.abs(x) < 0.25
+    """Compute exp(x) - 1 - x without cancellation near zero."""
+    near = tf.abs(x) < _EXP_SERIES_BELOW
     small = tf.where(near, x, tf.zeros_like(x))
     series = [1 / math.factorial(k) for k in range(2, 13 if x.dtype == tf.float64 else 8)]
     return tf.where(near, small * small * _polynomial(series, small), tf.math.expm1(x) - x)
 
 
 def saturated_poisson(y: Tensor) -> Tensor:
-    """log Poisson(y; y)."""
+    """Compute log Poisson(y; y), the log-likelihood of the saturated model."""
     positive = tf.maximum(y, 1)
     return tf.where(y > 0, -log_gamma_excess(positive) - tf.math.log(positive), tf.zeros_like(y))
 
 
 def _count_deviance(y: Tensor, mean: Tensor) -> Tensor:
-    """y log(y / mean) - y + mean, for a whole number y."""
+    """Compute y log(y / mean) - y + mean, half the Poisson deviance of a count y."""
     ratio = mean / tf.maximum(y, 1)
     return tf.where(y > 0, y * _deviance(ratio, tf.math.log(ratio)), mean)
 
 
 def _count_slope(y: Tensor, mean: Tensor) -> Tensor:
-    """(y - mean) / mean, also where a zero count has a mean that underflowed."""
+    """Compute (y - mean) / mean, which is -1 for a zero count even if its mean underflowed."""
     return tf.where(y > 0, (y - mean) / mean, -tf.ones([], y.dtype))
 
 
 @analytic
 def poisson_log_ratio(y: Tensor, mean: Tensor) -> tuple[Tensor, Partials]:
-    """log Poisson(y; mean) - log Poisson(y; y)."""
+    """Compute log Poisson(y; mean) - log Poisson(y; y)."""
     return -_count_deviance(y, mean), lambda: (None, _count_slope(y, mean))
 
 
 @analytic
 def negative_binomial_log_ratio(y: Tensor, mean: Tensor, shape: Tensor) -> tuple[Tensor, Partials]:
-    """log NB(y; mean, shape) - log NB(y; y, shape)."""
+    """Compute log NB(y; mean, shape) - log NB(y; y, shape)."""
     inverse = 1 / (mean + shape)
     ratio = (y + shape) * inverse
     # Past 1 / epsilon the ratio is 1 give or take its rounding, which the shape would magnify.
     excess = (y - mean) * inverse
     deviance = tf.where(
-        tf.abs(excess) < 1e-4,
+        tf.abs(excess) < _LOG_SERIES_BELOW,
         excess * excess * _polynomial((1 / 2, -1 / 3, 1 / 4), excess),
         _deviance(ratio, tf.math.log(ratio)),
     )

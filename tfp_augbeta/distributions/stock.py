@@ -1,4 +1,4 @@
-"""Any scalar TFP distribution, in the role of a response."""
+"""Adapt any scalar TFP distribution for use as a response distribution."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +12,7 @@ _DOUBLINGS = 54  # Past 2 ** 53 a float is no longer a count.
 
 @dataclass(frozen=True)
 class Unprepared:
-    """Gives a distribution that has nothing to prepare the methods that a fit calls."""
+    """An adapter that gives a plain TFP distribution the methods that a fit calls."""
 
     distribution: Any
 
@@ -26,7 +26,7 @@ class Unprepared:
         return self.distribution.log_prob(tf.zeros([], self.distribution.dtype))
 
     def sample_above_zero(self, shape: Tensor, seed: Any) -> Tensor:
-        """Counts given that they are positive, by bisection: rejection might never end."""
+        """Draw zero-truncated counts by bisecting the cdf, since rejection might never end."""
         above, dtype = self.distribution.survival_function, self.distribution.dtype
         low = tf.zeros(shape, dtype)
         try:
@@ -58,7 +58,7 @@ class Unprepared:
 
 
 def as_response(distribution: Any) -> Any:
-    """The distribution itself if it can prepare a response, or else a wrapper that can."""
+    """Return a `ResponseDistribution` as it is, and wrap any other in `Unprepared`."""
     if isinstance(distribution, ResponseDistribution):
         return distribution
     return Unprepared(distribution)

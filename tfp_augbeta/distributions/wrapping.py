@@ -1,4 +1,4 @@
-"""The base of the laws that add masses to another."""
+"""The base class of the distributions that add point masses to another."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from tfp_augbeta.distributions.stock import as_response
 
 
 class WrappingDistribution(ResponseDistribution):
-    """Takes its float width from its argument `distribution`, and broadcasts with it."""
+    """A wrapper that takes its dtype from its `distribution`, and broadcasts with it."""
 
     def __init__(self, arguments: dict[str, Any], tensors: tuple[str, ...]):
         self._interior = as_response(arguments["distribution"])
@@ -16,7 +16,7 @@ class WrappingDistribution(ResponseDistribution):
 
     @property
     def distribution(self) -> Any:
-        """The law without the masses."""
+        """Return the wrapped distribution, without the point masses."""
         return self._parameters["distribution"]
 
     def _broadcast_interior(self) -> Any:

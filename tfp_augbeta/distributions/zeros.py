@@ -1,4 +1,4 @@
-"""Counts with a mass of their own at zero."""
+"""Zero-inflated and hurdle distributions for counts."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from tfp_augbeta.distributions.wrapping import WrappingDistribution
 
 
 class _ZeroMass(WrappingDistribution):
-    """Zero with probability `zero`, and otherwise a draw from the count part."""
+    """A mixture that is zero with probability `zero`, and otherwise drawn from a count part."""
 
     def __init__(
         self,
@@ -26,7 +26,7 @@ class _ZeroMass(WrappingDistribution):
         super().__init__(dict(locals()), ("zero", "zero_complement"))
 
     def _part_moments(self) -> tuple[Tensor, Tensor]:
-        """The mean and variance of the count part."""
+        """Return the mean and variance of the count part."""
         raise NotImplementedError
 
     def _part_cdf(self, y: Tensor) -> Tensor:
@@ -71,12 +71,12 @@ class _ZeroMass(WrappingDistribution):
 
 
 class ZeroInflated(_ZeroMass):
-    """A count law with extra zeros: P(y = 0) is `zero + (1 - zero) * distribution.prob(0)`.
+    """A zero-inflated count: P(y = 0) is `zero + (1 - zero) * distribution.prob(0)`.
 
     Parameters
     ----------
     distribution
-        The law of the other counts, which may be zero too.
+        The distribution of the other counts, which may be zero too.
     zero
         The probability of an extra zero.
     zero_complement
@@ -109,13 +109,13 @@ class ZeroInflated(_ZeroMass):
 
 
 class Hurdle(_ZeroMass):
-    """A count that is zero with probability `zero`, and otherwise has a law cut off below 1.
+    """A count that is zero with probability `zero`, and otherwise has a truncated distribution.
 
     Parameters
     ----------
     distribution
-        The law before its zeros are cut off. One that is not from this package needs a `cdf`
-        to be sampled.
+        The distribution before its zeros are cut off. One that is not from this package needs a
+        `cdf` to be sampled.
     zero
         P(y = 0).
     zero_complement
@@ -123,11 +123,11 @@ class Hurdle(_ZeroMass):
     """
 
     def _kept(self) -> Tensor:
-        """The probability that `distribution` gives to counts above zero."""
+        """Compute P(y > 0) under the untruncated `distribution`."""
         return -tf.math.expm1(self._interior.log_prob_of_zero())
 
     def _over_kept(self, value: Tensor, limit: float) -> Tensor:
-        """Where nothing is kept, as at a mean that underflowed, the part's counts are all 1."""
+        """Divide by P(y > 0). Where that underflows, every count is 1, so return `limit`."""
         kept = self._kept()
         return tf.where(kept <= 0, tf.constant(limit, self.dtype), value / kept)
 

@@ -93,7 +93,7 @@ FAMILIES = {
 
 
 def find_family(family: object) -> Family:
-    """The record that a `family=` argument stands for."""
+    """Return the `Family` that a `family=` argument names, or refuse an unknown one."""
     if isinstance(family, Family):
         return family
     if isinstance(family, str) and family in FAMILIES:

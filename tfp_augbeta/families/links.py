@@ -1,4 +1,4 @@
-"""Link functions: the range that each serves, and its value in NumPy."""
+"""Link functions for single numbers, each with the range of the parameter that it maps."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

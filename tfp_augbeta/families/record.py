@@ -1,4 +1,4 @@
-"""What a family has to say about itself."""
+"""The records that define a response family and each of its parameters."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ import numpy as np
 from tfp_augbeta.errors import InputError, choices, some
 from tfp_augbeta.families.links import LINKS
 
-# The response's node, the masses, the classes of priors, and the keywords of `Model`.
+# These names are taken by the response, its masses, the classes of priors and `Model`'s keywords.
 _RESERVED = (
     *("y", "zero", "one", "b", "sd", "cor", "sds", "loading"),
     *("formula", "data", "family", "bounds", "resolution", "links", "priors"),
@@ -61,7 +61,7 @@ class Family:
     Attributes
     ----------
     name
-        As the printed model shows it.
+        The name that the printed model shows.
     support
         "proportion" is a score that gets masses at the bounds that occur, and "closed" one whose
         distribution has both masses already. "count" can be zero-inflated or given a hurdle, and
@@ -69,8 +69,8 @@ class Family:
     parameters
         The first is `mean`.
     distribution
-        Makes a scalar TFP distribution from the parameters as keywords. A "module:name" string
-        is imported on first use.
+        A function that makes a scalar TFP distribution from the parameters as keywords. A
+        "module:name" string is imported on first use.
     rounding
         The parameter whose group effects let tied responses reach an unbounded density. The
         distribution then takes `resolution`.
@@ -100,10 +100,10 @@ class Family:
 
     @property
     def counts(self) -> bool:
-        """Whether the responses are whole numbers, and not scores."""
+        """Tell whether the responses are counts rather than bounded scores."""
         return self.support in ("count", "trials")
 
     def build(self, **values: Any) -> Any:
-        """The distribution at these values of the parameters."""
+        """Build the response's TFP distribution at these values of its parameters."""
         maker = self.distribution
         return (resolve_name(maker) if isinstance(maker, str) else maker)(**values)

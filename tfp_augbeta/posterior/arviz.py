@@ -1,4 +1,4 @@
-"""Hand a posterior to ArviZ."""
+"""Convert a posterior to ArviZ's format."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from tfp_augbeta.spec.records import Specification
 def to_arviz(
     posterior: Posterior, specification: Specification, dataset: Dataset, rows: Any
 ) -> Any:
-    """A data tree with a variable for each label's prefix, indexed by the rest of the label."""
+    """Build a DataTree in which a label such as `b_mean[age]` is one entry of variable `b_mean`."""
     from arviz_base import from_dict
 
     members: dict[str, dict[str, np.ndarray]] = {}

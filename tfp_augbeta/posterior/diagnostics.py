@@ -1,4 +1,4 @@
-"""Whether a fit can be trusted, in sentences that name the parameter and the remedy."""
+"""Diagnose a fit, in sentences that name each problem's parameter and its remedy."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,8 +10,10 @@ import pandas as pd
 from tfp_augbeta.errors import counted, some
 from tfp_augbeta.posterior.record import Posterior
 
+# Vehtari and others (2021) recommend these two limits.
 MOST_R_HAT = 1.01
 LEAST_ESS = 400
+_MOST_AT_MAX_DEPTH = 0.1  # This share is allowed, as a cut trajectory is slow but not biased.
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Diagnostics:
 
     @property
     def ok(self) -> bool:
-        """Whether no problem was found."""
+        """Tell whether the fit is free of problems."""
         return not self.problems
 
     def __getattr__(self, name: str) -> Any:
@@ -93,7 +95,7 @@ def _sampler_problems(
             f"unusual values of {_suspect(posterior, table.index)}, so part of the posterior may "
             "be missed. Give that parameter a firmer prior, or simplify the model."
         )
-    if details["at_max_depth"] > 0.1 * total:
+    if details["at_max_depth"] > _MOST_AT_MAX_DEPTH * total:
         yield (
             f"{details['at_max_depth']:,} of {total:,} transitions hit the limit on tree depth, "
             f"with a step of {details['step_size']:.2g}, so the chains move slowly, above all in "
@@ -102,7 +104,7 @@ def _sampler_problems(
 
 
 def _suspect(posterior: Posterior, labels: pd.Index) -> str:
-    """The label whose rank is most extreme where the sampler diverged."""
+    """Find the parameter whose mean rank over the divergent draws is the most extreme."""
     ranks = pd.DataFrame({label: posterior.values[label].ravel() for label in labels}).rank(
         pct=True
     )

@@ -1,4 +1,4 @@
-"""How a fit's estimates were made, in words."""
+"""Describe in words how a fit's estimates were made."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from tfp_augbeta.posterior.summary import heavy_tailed
 
 
 def describe_method(posterior: Posterior) -> str:
-    """A line for the method, and one for each estimate that is not a mean."""
+    """Describe the fitting method, with a line for each estimate that is a median, not a mean."""
     details = posterior.details
     if posterior.point:
         return f"Maximum likelihood{_integration(details)}; standard errors and Wald intervals."

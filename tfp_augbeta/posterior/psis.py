@@ -6,15 +6,16 @@ ArviZ's version loops over the rows in Python, which would cost more than a fit.
 import numpy as np
 
 LEAST_DRAWS = 25  # Fewer leave no tail to fit.
+_MOST_K = 0.7  # Above this, a reliable estimate needs impractically many draws.
 
 
 def most_k(draws: int) -> float:
-    """The largest Pareto k at which this many draws give a reliable estimate."""
-    return min(1 - 1 / np.log10(draws), 0.7)
+    """Return the largest Pareto k at which this many draws give a reliable estimate."""
+    return min(1 - 1 / np.log10(draws), _MOST_K)
 
 
 def smoothed(log_ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Normalised weights `[rows, draws]`, and each row's Pareto k, which is -inf with no tail."""
+    """Return normalised PSIS weights `[rows, draws]` and each row's Pareto k (-inf if flat)."""
     weights = np.exp(log_ratios - log_ratios.max(axis=1, keepdims=True))
     draws = weights.shape[1]
     count = int(min(draws / 5, 3 * np.sqrt(draws)))
@@ -36,7 +37,7 @@ def smoothed(log_ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _generalised_pareto(excess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Zhang and Stephens's estimate from sorted rows, with k drawn a little towards 1/2."""
+    """Fit k and scale to sorted rows as Zhang and Stephens do, with k shrunk towards 1/2."""
     count = excess.shape[1]
     grid = 30 + int(np.sqrt(count))
     offsets = (1 - np.sqrt(grid / (np.arange(grid) + 0.5))).astype(excess.dtype)

@@ -18,18 +18,18 @@ class Posterior:
         `[chains, draws]` for each label. ADVI has one chain of independent draws, and so has
         maximum likelihood, from its estimate's normal approximation.
     effects, effect_step
-        Gives each factor's `[chains, kept, levels, K]`, for every `effect_step`th draw. Few
-        callers want them, so they are computed on first use.
+        A function giving each factor's `[chains, kept, levels, K]` at every `effect_step`th draw.
+        Few callers want them, so they are computed on first use.
     statistics
-        The sampler's `[chains, draws]`, under ArviZ's names.
+        The sampler's statistics, each `[chains, draws]`, under ArviZ's names.
     details
-        The seed, the float width and the method's own figures, in types that JSON has.
+        The seed, the dtype and the method's own figures, in types that JSON has.
     problems
         What went wrong that the draws alone would not show.
     point
         For maximum likelihood, each label's estimate.
     log_weights
-        For ADVI, gives the log importance weights of the first few draws.
+        For ADVI, a function giving the log importance weights of the first few draws.
     """
 
     method: str
@@ -43,7 +43,7 @@ class Posterior:
     log_weights: Callable[[], np.ndarray] = field(default_factory=lambda: partial(np.zeros, 0))
 
     def __getstate__(self) -> dict[str, Any]:
-        """A fit that crosses to another process takes its numbers, and leaves the programs."""
+        """Evaluate the lazy fields for pickling, since compiled programs cannot go with them."""
         return vars(self) | {
             "effects": partial(dict, self.effects()),
             "log_weights": partial(np.asarray, self.log_weights()),

@@ -9,31 +9,34 @@ import pandas as pd
 from tfp_augbeta.errors import InputError, counted
 from tfp_augbeta.posterior.record import Posterior
 
+_HEAVY_TAIL = 1.5  # The sd over the central 68% interval's width, which is 0.5 for a normal.
+
 
 def check_level(level: object) -> float:
-    """An interval's probability."""
+    """Return an interval's probability as a float, refusing one outside (0, 1)."""
     if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
     return float(level)
 
 
 def heavy_tailed(values: dict[str, np.ndarray]) -> dict[str, tuple[float, float]]:
-    """The median and half the central 68% interval, for labels whose mean is set by a few draws.
+    """Find the parameters whose mean is set by a few draws, and give each a robust summary.
 
-    The shape of nearly Poisson counts is one: it has no finite posterior mean.
+    The summary is the median and half the central 68% interval. The shape of nearly Poisson counts
+    is such a parameter: it has no finite posterior mean.
     """
     found = {}
     for label, draws in values.items():
         if "[" in label:
             continue
         low, median, high = np.quantile(draws, [0.1587, 0.5, 0.8413])
-        if high > low and draws.std() > 1.5 * (high - low):
+        if high > low and draws.std() > _HEAVY_TAIL * (high - low):
             found[label] = float(median), float(high - low) / 2
     return found
 
 
 def estimates(posterior: Posterior, level: float) -> pd.DataFrame:
-    """Posterior means, sds and equal-tailed intervals."""
+    """Tabulate posterior means, sds and equal-tailed intervals; see also `heavy_tailed`."""
     tail = (1 - check_level(level)) / 2
     draws = np.stack([values.ravel() for values in posterior.values.values()])
     lower, upper = np.quantile(draws, [tail, 1 - tail], axis=1)
@@ -49,7 +52,7 @@ def estimates(posterior: Posterior, level: float) -> pd.DataFrame:
 def convergence(
     values: dict[str, np.ndarray], constants: set[str], superchains: int | None = None
 ) -> pd.DataFrame:
-    """Bulk and tail ESS and rank-normalised split R-hat, for the labels that are free to move.
+    """Compute bulk and tail ESS and rank-normalised split R-hat for each non-constant parameter.
 
     With `superchains`, R-hat is nested (Margossian and others, 2024): it compares that many equal
     runs of consecutive chains, and so does not need each chain to be long.
@@ -76,7 +79,7 @@ def convergence(
 
 
 def as_text(summary: pd.DataFrame, weights: Sequence[str] = ()) -> str:
-    """A summary with each row rounded to what its sd can support, less the smooths' weights."""
+    """Format a summary, rounding each row to suit its sd and omitting the smooths' `weights`."""
     summary = summary.drop(list(weights))
     cells = summary.astype(object)
     for label, row in summary.iterrows():

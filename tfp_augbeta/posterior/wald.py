@@ -13,7 +13,7 @@ type Range = tuple[float, float]
 
 
 def unbounded_slope(value: float, span: Range) -> float:
-    """Of the identity, a logarithm or a logit, for a range with no, one or two finite ends."""
+    """Differentiate the map from `span` to the real line (identity, log or logit) at `value`."""
     with np.errstate(divide="ignore"):
         return float(np.sum(1 / np.abs(np.subtract(span, value)))) or 1.0
 
@@ -28,7 +28,7 @@ def _interval(value: float, reach: float, span: Range) -> np.ndarray:
 
 
 def wald_table(posterior: Posterior, ranges: dict[str, Range], level: float) -> pd.DataFrame:
-    """Estimates, standard errors and intervals; a parameter on an edge has only the first."""
+    """Tabulate estimates, standard errors and Wald intervals; on a boundary, only the estimate."""
     quantile, rows = NormalDist().inv_cdf((1 + check_level(level)) / 2), []
     for label, value in posterior.point.items():
         error = posterior.details["standard_errors"][label]

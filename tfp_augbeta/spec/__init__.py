@@ -1,1 +1,1 @@
-"""From formulas and a frame to a frozen specification. Nothing here imports TensorFlow."""
+"""Build a frozen specification from formulas and a frame. Nothing here imports TensorFlow."""

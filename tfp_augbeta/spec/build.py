@@ -68,7 +68,7 @@ def build(
     data: pd.DataFrame,
     designs_for: Callable[[Mapping[str, Formula]], Designs] | None = None,
 ) -> tuple[Specification, Selection]:
-    """The designs are frozen on the rows used, unless `designs_for` gives others."""
+    """Build a specification, with designs frozen on the rows used or given by `designs_for`."""
     family, dropout, resolution = recipe.family, recipe.dropout, recipe.resolution
     _check_keywords(recipe)
     names = [name for name in _parameter_names(family) if name in recipe.texts]
@@ -148,7 +148,7 @@ def _parameter_names(family: Family) -> list[str]:
 
 
 def _check_keywords(recipe: Recipe) -> None:
-    """Refuse those that do not suit the family."""
+    """Refuse the formulas and keywords that do not suit the family."""
     family, hurdle, trials = recipe.family, recipe.hurdle, recipe.trials
     names = _parameter_names(family)
     for name in recipe.texts:
@@ -200,7 +200,7 @@ def _masses(
 
 
 def _mass_parameters(response: Response) -> list[Parameter]:
-    """With both masses, each is the odds against the inside."""
+    """Build the point masses' parameters: a probability, or with two, odds against the inside."""
     both = len(response.masses) == 2
     parameters = []
     for mass in response.masses:
@@ -216,7 +216,7 @@ def _mass_parameters(response: Response) -> list[Parameter]:
 
 
 def _with_zeros(family: Family, response: Response, y: np.ndarray | None) -> list[Parameter]:
-    """A count family's parameters, and the mass at zero."""
+    """List a count family's parameters, with that of the hurdle or zero inflation added."""
     if y is not None and y.all():
         raise _absent(
             "zero",

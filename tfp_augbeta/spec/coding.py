@@ -18,17 +18,17 @@ from tfp_augbeta.spec.term_checks import check_width
 
 
 def bare(value: Any) -> Any:
-    """The values alone, without what `C` or a basis says of their coding."""
+    """Strip a factor's values of the coding metadata that `C` or a basis attached to them."""
     return value.__wrapped__ if isinstance(value, FactorValues) else value
 
 
 def _is_truth(value: Any) -> bool:
-    """Whether this is a column of true and false, which no `C` has made a factor."""
+    """Tell whether this is a boolean column that has not been wrapped in `C`."""
     return type(value) is pd.Series and value.dtype.kind == "b"
 
 
 def factor_levels(encoding: Any, values: dict[str, Any], owner: str) -> dict[str, list[Any]]:
-    """The levels that occur, for each factor that is coded by them."""
+    """Find the observed levels of each categorical factor, refusing a factor with only one."""
     levels = {}
     for factor, value in values.items():
         if is_factor(value) or (isinstance(value, FactorValues) and isinstance(value, pd.Series)):
@@ -47,7 +47,7 @@ def factor_levels(encoding: Any, values: dict[str, Any], owner: str) -> dict[str
 
 
 def _outline(encoding: Any, levels: dict[str, list[Any]], truths: Collection[str]) -> set[str]:
-    """The columns that the terms would have with these factors, found on one made-up row."""
+    """Find the column names that these levels would give the terms, by coding one dummy row."""
     row = {factor: pd.Series([1.0]) for factor in factors_of(encoding, "lookup", "python")}
     row |= {factor: pd.Series(found[:1], dtype=object) for factor, found in levels.items()}
     row |= {factor: pd.Series([True]) for factor in truths}
@@ -57,7 +57,7 @@ def _outline(encoding: Any, levels: dict[str, list[Any]], truths: Collection[str
 def coded_matrix(
     encoding: Any, values: dict[str, Any], levels: dict[str, list[Any]], index: pd.Index
 ) -> tuple[np.ndarray, tuple[str, ...]]:
-    """The matrix and its columns' labels. formulaic codes and crosses values, and runs no code."""
+    """Build the design matrix and its labels. formulaic codes the values, but runs no user code."""
     ready = {name: _ready(name, value, levels.get(name)) for name, value in values.items()}
     terms = [
         Term(Factor(f.expr, eval_method="lookup") if f.expr in ready else f for f in term.factors)
@@ -87,7 +87,7 @@ def coded_matrix(
 
 
 def _ready(name: str, value: Any, levels: list[Any] | None) -> Any:
-    """A factor as a category of its levels, and a column of numbers as an array."""
+    """Convert a factor to a categorical with these levels, and a numeric column to an array."""
     if not isinstance(value, pd.Series):
         return value
     if levels is None:

@@ -47,7 +47,7 @@ type ColumnTypes = dict[str, ColumnType]
 
 
 def kind_of(values: Any) -> str:
-    """What a column or a single value holds, in the words of a message."""
+    """Name the type of a column or of a single value as a message would, such as "a number"."""
     column = values if isinstance(values, pd.Series) else pd.Series(np.ravel(values).tolist())
     if isinstance(column.dtype, pd.CategoricalDtype):
         return "a factor"
@@ -56,7 +56,7 @@ def kind_of(values: Any) -> str:
 
 
 def column_types(rows: pd.DataFrame, names: Iterable[str]) -> ColumnTypes:
-    """The types of those of the names that are columns."""
+    """Record the type of each named column, skipping names that are not columns."""
     return {name: _type_of(rows[name]) for name in dict.fromkeys(names) if name in rows}
 
 
@@ -77,7 +77,7 @@ def _type_of(column: pd.Series) -> ColumnType:
 
 
 def conform(rows: pd.DataFrame, types: ColumnTypes) -> pd.DataFrame:
-    """The complete rows with each of these columns, if they have it, in its type."""
+    """Convert the columns of complete rows to their fitted types, or refuse a value that fails."""
     rows = rows.copy(deep=False)
     for name in types.keys() & rows.columns:
         column, wanted = rows[name], types[name]
@@ -94,7 +94,7 @@ def conform(rows: pd.DataFrame, types: ColumnTypes) -> pd.DataFrame:
 
 
 def readable_rows(data: pd.DataFrame, types: ColumnTypes, names: list[str]) -> pd.DataFrame:
-    """These columns in their types, on the rows where each has a value of that type."""
+    """Convert the named columns to their fitted types, dropping rows where that is impossible."""
     rows = select(data, names).dropna()
     for name in names:
         if "order" not in types[name]:
@@ -103,7 +103,7 @@ def readable_rows(data: pd.DataFrame, types: ColumnTypes, names: list[str]) -> p
 
 
 def _converted(column: pd.Series, wanted: ColumnType) -> pd.Series:
-    """A column in the type of an unordered one. A value that cannot have it becomes missing."""
+    """Convert a column to an unordered fitted type. A value that fails becomes missing."""
     kind, category = wanted["kind"], wanted["category"]
     own = isinstance(column.dtype, pd.CategoricalDtype)
     if category and own and kind_of(pd.Series(levels_of(column))) == kind != "a date":
@@ -144,7 +144,7 @@ def _text(value: Any, numerals: bool) -> str | None:
 
 
 def _dates(distinct: pd.Series) -> pd.Series:
-    """Text must have the year first, since 01/02/2024 could be either of two days."""
+    """Parse dates. Text must have the year first, since 01/02/2024 could be either of two days."""
     if distinct.dtype.kind == "M":
         return distinct
     texts = distinct.astype(str)
@@ -153,7 +153,7 @@ def _dates(distinct: pd.Series) -> pd.Series:
 
 
 def _in_zone(dates: pd.Series, zone: str | None) -> pd.Series:
-    """A time with no zone is read on the clock of the fitted data."""
+    """Convert dates to the fitted data's time zone, which is assumed for those that have none."""
     if zone and dates.dt.tz:
         return dates.dt.tz_convert(zone)
     return dates.dt.tz_localize(zone, ambiguous="NaT", nonexistent="NaT")

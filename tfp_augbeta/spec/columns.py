@@ -14,12 +14,12 @@ _PERSON = re.compile(r"(p?id|u?subj(ect)?|pat(ient)?|person|participant)([\W_]?(
 
 
 def names_a_person(column: object) -> bool:
-    """Whether a column is called "id", "subject", "patient_id" or the like."""
+    """Tell whether a column is called "id", "subject", "patient_id" or the like."""
     return bool(_PERSON.fullmatch(str(column).lower()))
 
 
 def as_frame(data: object) -> pd.DataFrame:
-    """The caller's data as a frame of our own, which later changes to theirs cannot reach."""
+    """Copy the caller's data into a pandas frame, so that later changes to them have no effect."""
     if isinstance(data, dict):
         try:
             data = pd.DataFrame(data)
@@ -38,7 +38,7 @@ def as_frame(data: object) -> pd.DataFrame:
 
 
 def select(data: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    """The named columns in plain types, with every missing value as NaN."""
+    """Select the named columns in plain types, treating blank text as missing."""
     for name in names:
         if name not in data.columns and name in data.index.names:
             raise InputError(
@@ -80,7 +80,7 @@ def _blanks(values: Iterable[object]) -> list[str]:
 
 
 def _decimal(column: pd.Series) -> pd.Series:
-    """In float64. A narrow float becomes the decimal it stands for, so 0.7 stays on a bound."""
+    """Widen floats to float64 through their decimal text, so that 0.7 stays on a bound of 0.7."""
     values = column.to_numpy(getattr(column.dtype, "numpy_dtype", column.dtype), na_value=np.nan)
     if values.itemsize < 8:
         distinct, codes = np.unique(values, return_inverse=True)
@@ -89,7 +89,7 @@ def _decimal(column: pd.Series) -> pd.Series:
 
 
 def complete(columns: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
-    """Which rows have no missing value, and those rows."""
+    """Return a mask of the rows with no missing value, and those rows."""
     used = columns.notna().all(axis=1).to_numpy()
     if not used.any():
         missing = [f"'{name}' ({count:,})" for name, count in columns.isna().sum().items() if count]
@@ -104,7 +104,7 @@ def complete(columns: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
 
 
 def _settled(column: pd.Series) -> pd.Series:
-    """A complete column in the NumPy type that it would have had with nothing missing."""
+    """Give a complete column the NumPy type that it would have had with nothing missing."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         # An order holds for its unused levels too, as 'mid' may be in dose >= 'mid'.
         return column if column.cat.ordered else column.cat.remove_unused_categories()
@@ -123,7 +123,7 @@ def _settled(column: pd.Series) -> pd.Series:
 
 
 def whole_if_possible(column: pd.Series) -> pd.Series:
-    """As 64-bit integers, if they hold every value."""
+    """Convert a column to 64-bit integers, if they can hold every value."""
     whole = column.dtype.kind == "f" and ((column % 1 == 0) & (column.abs() < 2**53)).all()
     if whole or (column.dtype.kind in "iu" and column.max() < 2**63):
         return column.astype("int64")
@@ -131,7 +131,7 @@ def whole_if_possible(column: pd.Series) -> pd.Series:
 
 
 def numbered(rows: pd.DataFrame, sort: bool = True) -> np.ndarray:
-    """Each row's place among the distinct rows; -1 where a value is missing."""
+    """Return each row's index among the distinct rows, or -1 where a value is missing."""
     if rows.columns.empty:
         return np.zeros(len(rows), int)
     groups = rows.reset_index(drop=True).groupby(list(rows), observed=True, sort=sort)
@@ -153,7 +153,7 @@ def check_ids(column: pd.Series) -> None:
 
 
 def rows_phrase(values: pd.Series, wrong: np.ndarray) -> str:
-    """Such as "2 rows (row 4: -1, row 9: -3)"."""
+    """Describe the `wrong` rows for a message, such as "2 rows (row 4: -1, row 9: -3)"."""
     place, count = "line" if values.index.name == "line" else "row", int(wrong.sum())
     first = [
         f"{place} {label}: {repr(value).removesuffix('.0')}"

@@ -1,4 +1,4 @@
-"""The value that a column would have had at a visit for which a subject has no row."""
+"""Extrapolate a covariate to the visits at which a subject has no row."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,14 +10,14 @@ import pandas as pd
 from tfp_augbeta.spec import columns
 from tfp_augbeta.spec.subjects import determines
 
-_CLOCKLIKE = 0.9  # The share of a column's variance within subjects that time explains.
+_CLOCKLIKE = 0.9  # A column follows time if that explains this share of variance within subjects.
 _ROUNDING = 0.005  # A product may be off by this share of its largest change.
 _FEWEST = 5  # Fewer subjects than this, in an arm or overall, can share a course by chance.
 
 
 @dataclass(frozen=True, eq=False)
 class Courses:
-    """Continues the subjects' columns to the visits that are wanted.
+    """The subjects' observed covariates, and the visits to which they must be extrapolated.
 
     Attributes
     ----------
@@ -40,7 +40,7 @@ class Courses:
     latest: np.ndarray
 
     def continued(self, column: pd.Series) -> tuple[pd.Series, bool]:
-        """The column on the wanted rows, and whether the data determine all of its course."""
+        """Extrapolate a column to the wanted rows, and say whether the data determine it there."""
         codes, carried = _codes(column), column.iloc[self.latest].reset_index(drop=True)
         if determines(self.subjects, codes):
             return carried, True
@@ -67,14 +67,14 @@ class Courses:
 
     @cached_property
     def _baseline(self) -> pd.DataFrame:
-        """A row for each subject, of the covariates that never change within one."""
+        """Tabulate the covariates that are constant within subjects, with a row for each."""
         own = self.covariates
         steady = [name for name in own if determines(self.subjects, _codes(own[name]))]
         return own[steady].iloc[self._first]
 
     @cached_property
     def _arms(self) -> list[np.ndarray]:
-        """Ways to group the subjects: all as one, by each baseline factor, and by all of those."""
+        """List groupings of the subjects: all as one, by each baseline factor, and by all those."""
         baseline, most = self._baseline, len(self._first) / _FEWEST
         factors = [name for name in baseline if baseline[name].nunique() <= most]
         choices = [[], *([name] for name in factors), *[factors] * (len(factors) > 1)]
@@ -82,7 +82,7 @@ class Courses:
         return [arm for arm in found if arm.max() < max(most, 1)]
 
     def _peers(self, codes: np.ndarray) -> np.ndarray | None:
-        """If arm and visit determine the column, a row to copy for each wanted one, or -1."""
+        """Find a row to copy for each wanted row (or -1), if arm and visit determine the column."""
         for arm in self._arms:
             cells = arm[self.subjects] * len(self.times) + self.visit
             if determines(cells, codes):
@@ -92,7 +92,7 @@ class Courses:
         return None
 
     def _followed(self, values: np.ndarray) -> np.ndarray | None:
-        """The wanted values of a number that follows the time; NaN where they are unknown."""
+        """Extrapolate a number that varies with time, with NaN where it cannot be known."""
         product = self._product(values)
         if product is not None and not np.isnan(product).any():
             return product
@@ -103,7 +103,7 @@ class Courses:
         return product
 
     def _product(self, values: np.ndarray) -> np.ndarray | None:
-        """If the column is a number of the subject's times a number of the visit's."""
+        """Extrapolate a column that is a subject's value times a visit's, or else return None."""
         counts = np.bincount(self.subjects, values != 0)
         if np.count_nonzero(counts) < _FEWEST:
             return None
@@ -129,7 +129,7 @@ class Courses:
         return np.where((own == 0) | (shared == 0), 0, own * shared)
 
     def _clock_rates(self, values: np.ndarray) -> Iterator[np.ndarray]:
-        """Each subject's slope in time, if a line for each arm is nearly all that moves it."""
+        """Yield the subjects' slopes in time, for each grouping whose lines nearly fit."""
         subjects, sizes = self.subjects, np.bincount(self.subjects)
         x, y = (part - part[self._first][subjects] for part in (self.times[self.visit], values))
         x, y = (part - (np.bincount(subjects, part) / sizes)[subjects] for part in (x, y))
@@ -140,12 +140,12 @@ class Courses:
 
 
 def _codes(column: pd.Series) -> np.ndarray:
-    """A column that the model does not use may hold lists."""
+    """Number a column's distinct values, comparing objects as text: an unused one may be a list."""
     return pd.factorize(column.astype(str) if column.dtype == object else column)[0]
 
 
 def _slopes(groups: np.ndarray, x: np.ndarray, y: np.ndarray, count: int) -> np.ndarray:
-    """Each group's slope through the origin; NaN if all its x are zero or unknown."""
+    """Regress y on x through the origin in each group; NaN if all its x are zero or unknown."""
     x = np.nan_to_num(x)
     with np.errstate(invalid="ignore"):
         return np.bincount(groups, x * y, count) / np.bincount(groups, x * x, count)

@@ -18,20 +18,20 @@ def _is(entry: Entry, number: float) -> bool:
 
 
 def total(entries: Iterable[Entry]) -> Entry:
-    """A sum that skips structural zeros."""
+    """Sum the entries, skipping structural zeros."""
     terms = [entry for entry in entries if not _is(entry, 0)]
     return sum(terms[1:], terms[0]) if terms else 0.0
 
 
 def times(left: Entry, right: Entry) -> Entry:
-    """A product that keeps structural zeros and skips structural ones."""
+    """Multiply two entries, with no arithmetic if either is a structural zero or one."""
     if _is(left, 0) or _is(right, 0):
         return 0.0
     return right if _is(left, 1) else left if _is(right, 1) else left * right
 
 
 def dot(left: Iterable[Entry], right: Iterable[Entry]) -> Entry:
-    """The inner product over the shorter of the two."""
+    """Compute the inner product, stopping at the end of the shorter vector."""
     return total(map(times, left, right, strict=False))
 
 
@@ -42,7 +42,7 @@ def minus(left: Entry, right: Entry) -> Entry:
 def scale_triangle(
     sds: Sequence[Entry], partials: Sequence[Entry], blocks: tuple[tuple[int, ...], ...]
 ) -> Matrix:
-    """The lower Cholesky factor of a covariance, from its sds and C-vine partial correlations."""
+    """Build a covariance's lower Cholesky factor from its sds and C-vine partial correlations."""
     partial = dict(zip(correlated_pairs(blocks), partials, strict=True))
     triangle: Matrix = [[0.0] * len(sds) for _ in sds]
     for row, left in enumerate(sds):
@@ -56,7 +56,7 @@ def scale_triangle(
 
 
 def invert_triangle(lower: Matrix) -> Matrix:
-    """The inverse of a lower triangle."""
+    """Invert a lower triangular matrix."""
     inverse: Matrix = [[0.0] * len(lower) for _ in lower]
     for i, row in enumerate(lower):
         inverse[i][i] = 1 / row[i]
@@ -67,13 +67,13 @@ def invert_triangle(lower: Matrix) -> Matrix:
 
 
 def gram(matrix: Matrix) -> Matrix:
-    """The lower half of M'M."""
+    """Compute the lower triangle of M'M."""
     columns = list(zip(*matrix, strict=True))
     return [[dot(columns[i], columns[j]) for j in range(i + 1)] for i in range(len(columns))]
 
 
 def cholesky(matrix: Matrix, inverse_root: Any) -> Matrix:
-    """The lower Cholesky factor, from the lower half, with its diagonal inverted."""
+    """Compute the lower Cholesky factor from a lower triangle, storing its diagonal inverted."""
     factor: Matrix = []
     for i, row in enumerate(matrix):
         factor.append([])
@@ -84,7 +84,7 @@ def cholesky(matrix: Matrix, inverse_root: Any) -> Matrix:
 
 
 def solve_lower(factor: Matrix, vector: Sequence[Entry]) -> list[Entry]:
-    """L^-1 v, for a factor from `cholesky`."""
+    """Solve L x = v, for a factor L from `cholesky`."""
     solution: list[Entry] = []
     for row, entry in zip(factor, vector, strict=True):
         solution.append(minus(entry, dot(row, solution)) * row[-1])
@@ -92,7 +92,7 @@ def solve_lower(factor: Matrix, vector: Sequence[Entry]) -> list[Entry]:
 
 
 def solve_upper(factor: Matrix, vector: Sequence[Entry]) -> list[Entry]:
-    """L^-T v, for a factor from `cholesky`."""
+    """Solve L' x = v, for a factor L from `cholesky`."""
     solution: list[Entry] = []
     for i in reversed(range(len(factor))):
         later = dot((row[i] for row in factor[i + 1 :]), solution)

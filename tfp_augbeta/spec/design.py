@@ -1,4 +1,4 @@
-"""Design matrices: frozen on the first data, and the same on any other rows."""
+"""Design matrices, whose coding is fixed by the fitted data and reused on any other rows."""
 
 import copy
 from dataclasses import dataclass, field
@@ -23,6 +23,11 @@ from tfp_augbeta.spec.term_checks import check_code, check_column, check_size
 
 INTERCEPT = "Intercept"
 _ROUNDING = 1e-7  # Among numbers of about 1, anything smaller is an error of arithmetic.
+# A column is aliased if its residual is within either share, of its spread or of its norm. The
+# first is the tolerance of R's lm, and below the second only rounding error is left.
+_ALIASED_SPREAD = 1e-7
+_ALIASED_NORM = 1e-12
+_LEAST_SHARE = 1e-6  # A column that contributes less to an aliased one is not named in the message.
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +44,10 @@ class Design:
     state
         For each call that learns from the data, such as "scale(age)", its centres, knots or levels.
     splines
-        Their penalised columns follow those of the terms.
+        The smooths, whose penalised columns follow those of the terms.
     types
-        Those that the columns had in the first data. Other rows are given them before any code
-        is evaluated.
+        The types that the columns had in the first data. Other rows are given them before any
+        code is evaluated.
     baselines
         The columns that add up to a constant in place of an intercept, as those of `0 + arm` do.
     """
@@ -58,7 +63,7 @@ class Design:
 
     @property
     def fixed(self) -> int:
-        """How many columns have no penalty."""
+        """Count the unpenalised columns."""
         return len(self.columns) - sum(spline.size for spline in self.splines)
 
     @cached_property
@@ -66,24 +71,24 @@ class Design:
         return read_terms(self.terms)
 
     def values(self, factor: str, rows: pd.DataFrame) -> Any:
-        """One of the terms' factors on these rows, before it is coded as columns."""
+        """Evaluate one factor of the terms on these rows, before it is coded as columns."""
         return self._value(factor, conform(rows, self.types))
 
     def _value(self, factor: str, rows: pd.DataFrame) -> Any:
-        """A column's name may look like code, and is never run."""
+        """Evaluate a factor. A column whose name looks like code is looked up, and never run."""
         if factor in factors_of(self._parsed, "python"):
             return evaluate(factor, rows, copy.deepcopy(self.state))
         return _column(factor, rows)
 
     def multiplier(self, by: str | None, level: Any, rows: pd.DataFrame) -> np.ndarray:
-        """What a spline is multiplied by on each row."""
+        """Compute a smooth's multiplier on each row: 1, the `by` variable or a level's dummy."""
         if by is None:
             return np.ones(len(rows))
         values = self.values(by, rows)
         return np.asarray(values if level is None else places(bare(values), [level]) == 0, float)
 
     def matrix(self, rows: pd.DataFrame) -> np.ndarray:
-        """The `[rows, columns]` matrix, in the user's units."""
+        """Build the `[rows, columns]` design matrix, in the user's units."""
         factors = factors_of(self._parsed, "lookup", "python")
         if self.columns == (INTERCEPT,) and not factors:
             return np.ones((len(rows), 1))
@@ -105,7 +110,7 @@ class Design:
 
 
 def freeze(terms: str, rows: pd.DataFrame, owner: str, data: pd.DataFrame | None = None) -> Design:
-    """The design that these rows give the terms; `owner` names it in messages.
+    """Fix the coding of the terms on these rows; `owner` names the formula in messages.
 
     Centres, knots and the like are learned from `data`, which also has the rows that were dropped.
     """
@@ -154,7 +159,7 @@ def _baselines(matrix: np.ndarray, columns: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def triangular_factor(matrix: np.ndarray) -> np.ndarray:
-    """The square R, with no negative diagonal entry, for which R'R = X'X / rows."""
+    """Compute the upper triangular R, with a non-negative diagonal, for which R'R = X'X / rows."""
     rows, width = matrix.shape
     triangle = np.zeros((width, width))
     if rows and width:
@@ -163,7 +168,7 @@ def triangular_factor(matrix: np.ndarray) -> np.ndarray:
 
 
 def aliased_columns(triangle: np.ndarray, columns: tuple[str, ...]) -> list[str]:
-    """A phrase for each column that earlier columns determine."""
+    """Describe each column that is zero or a linear combination of earlier columns."""
     sizes = np.linalg.norm(triangle, axis=0)
     spreads = np.linalg.norm(triangle[1:], axis=0) if columns[:1] == (INTERCEPT,) else sizes
     basis, kept, phrases = np.zeros((len(columns), 0)), [], []
@@ -171,14 +176,18 @@ def aliased_columns(triangle: np.ndarray, columns: tuple[str, ...]) -> list[str]
         rest = column - basis @ (basis.T @ column)
         rest -= basis @ (basis.T @ rest)
         size = np.linalg.norm(rest)
-        if size > max(1e-7 * spreads[index], 1e-12 * sizes[index]):
+        if size > max(_ALIASED_SPREAD * spreads[index], _ALIASED_NORM * sizes[index]):
             basis = np.c_[basis, rest / size]
             kept.append(index)
         elif not sizes[index]:
             phrases.append(f"'{columns[index]}' is always zero")
         else:
             shares = np.linalg.lstsq(triangle[:, kept] / sizes[kept], column / sizes[index])[0]
-            others = [f"'{columns[k]}'" for k, s in zip(kept, shares, strict=True) if abs(s) > 1e-6]
+            others = [
+                f"'{columns[k]}'"
+                for k, s in zip(kept, shares, strict=True)
+                if abs(s) > _LEAST_SHARE
+            ]
             phrases.append(f"'{columns[index]}' is determined by {some(others)}")
     return phrases
 

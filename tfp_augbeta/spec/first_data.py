@@ -12,7 +12,7 @@ from tfp_augbeta.spec.selection import Selection
 
 
 def typed_formula(formula: Formula, rows: pd.DataFrame) -> Formula:
-    """The formula, once its offsets are checked, with the types of their columns."""
+    """Check a formula's offsets, and record the types of the columns that they read."""
     for offset in formula.offsets:
         check_unlearned(offset, rows, "offset")
     names = [name for offset in formula.offsets for name in variables(offset, rows.columns)]
@@ -20,7 +20,7 @@ def typed_formula(formula: Formula, rows: pd.DataFrame) -> Formula:
 
 
 def typed_response(response: Response, selection: Selection) -> Response:
-    """The response, once its code and that of the trials are checked, with their columns' types."""
+    """Check the code of the response and of the trials, and record the types of their columns."""
     rows, names = selection.rows, []
     response.failures(rows.columns)
     read = response.expression if selection.has_response else None

@@ -53,7 +53,7 @@ class FollowUp:
 
 
 def hazard_formula(dropout: object, known: pd.Index) -> Formula:
-    """The checked formula of a `dropout=` argument."""
+    """Parse and check the formula of a `dropout=` argument."""
     if not isinstance(dropout, Dropout):
         raise InputError(
             "dropout must be like ab.Dropout('~ trt + time', time='time', visits=[0, 1, 2]), "
@@ -98,7 +98,7 @@ def _subject_factor(dropout: Dropout, factors: tuple[Factor, ...], rows: pd.Data
 def build_hazard(
     dropout: Dropout, factors: tuple[Factor, ...], selection: Selection, priors: PriorChoices
 ) -> Hazard:
-    """Freeze the design on every visit at which a subject could have left."""
+    """Build the dropout model, with its design frozen on every visit at which one could leave."""
     place = _subject_factor(dropout, factors, selection.rows)
     factor, formula = factors[place], hazard_formula(dropout, selection.data.columns)
     needed = formula.variables(selection.data.columns)

@@ -11,7 +11,7 @@ _DIGITS = 6  # A number this near to a round one is taken for it.
 
 
 def knots_of(name: str, x: np.ndarray, most: int, groups: pd.DataFrame) -> np.ndarray:
-    """Knots spread evenly over the distinct values of the rows that the curve reaches.
+    """Place knots at even quantiles of the distinct values to which the smooth applies.
 
     An end of the range that could be one person's gives way to the next round number beyond it,
     so that a shared fit does not hold it. `groups` has those rows' levels of each grouping factor.
@@ -32,14 +32,14 @@ def knots_of(name: str, x: np.ndarray, most: int, groups: pd.DataFrame) -> np.nd
 
 
 def _round_step(distinct: np.ndarray) -> float:
-    """1, 2 or 5 times a power of ten. It is coarser than the data, or it would hide nothing."""
+    """Choose a step of 1, 2 or 5 times a power of ten, coarser than the data so as to hide them."""
     least = max(np.ptp(distinct) / _MOST_STEPS, 2 * np.diff(distinct).min())
     power = 10 ** np.floor(np.log10(least))
     return float(next(n for n in (1, 2, 5, 10) if n >= round(least / power, _DIGITS)) * power)
 
 
 def _could_be_one_person(groups: pd.DataFrame, values: int) -> bool:
-    """Of some rows that share one of so many values. A visit's rows are of several subjects."""
+    """Tell whether the rows that share one of `values` distinct values could be one person's."""
     if (groups.nunique() == 1).any():
         return True
     return not any(map(names_a_person, groups)) and len(groups) < min(FEW_ROWS, values)

@@ -1,4 +1,4 @@
-"""Prior laws as plain records, read from text such as "normal(0, 10)"."""
+"""Priors as plain records, read from text such as "normal(0, 10)"."""
 
 import re
 from dataclasses import dataclass
@@ -47,7 +47,7 @@ class PriorSpec:
 
 
 def read_law(given: Any, key: str) -> PriorSpec:
-    """The law that text or a TFP distribution stands for; `key` names it in messages."""
+    """Read a prior from text or a TFP distribution; `key` names the parameter in messages."""
     if hasattr(given, "experimental_default_event_space_bijector"):
         return _from_distribution(given, key)
     match = re.fullmatch(r"\s*(\w+)\s*\((.*)\)\s*", given) if isinstance(given, str) else None
@@ -93,7 +93,7 @@ def _from_distribution(given: Any, key: str) -> PriorSpec:
 
 
 def within(law: PriorSpec, limits: tuple[float, float], label: str) -> PriorSpec:
-    """The law, if it stays in the parameter's range; a centred law folds, as in Stan."""
+    """Check a prior against a parameter's range. As in Stan, one centred on 0 may be folded."""
     low, high = limits
     if limits == _POSITIVE and f"half_{law.name}" in _LAWS and law.arguments[-2] == 0:
         return PriorSpec(f"half_{law.name}", law.arguments[:-2] + law.arguments[-1:], _POSITIVE)

@@ -14,12 +14,12 @@ from tfp_augbeta.errors import InputError, some
 
 
 def is_factor(values: Any) -> bool:
-    """Whether this is a column of text or of categories."""
+    """Tell whether this is a column of text or of categories."""
     return isinstance(values, pd.Series) and values.dtype.kind == "O"
 
 
 def levels_of(values: pd.Series, used: bool = False) -> list[Any]:
-    """A category's levels in order, or only those `used`. Other distinct values are sorted."""
+    """List a categorical's levels in order, or only those `used`; sort other distinct values."""
     category = values.astype("category").cat
     kept = (
         np.bincount(category.codes.astype(int) + 1, minlength=len(category.categories) + 1)[1:] > 0
@@ -28,7 +28,7 @@ def levels_of(values: pd.Series, used: bool = False) -> list[Any]:
 
 
 def spelling(value: Any) -> str:
-    """The value as text, which is the same for 2 and 2.0, and for an interval and its label."""
+    """Write a value as text that is the same for 2 and 2.0, and for an interval and its label."""
     if isinstance(value, bool | np.bool_):
         return "TRUE" if value else "FALSE"
     if isinstance(value, Number):
@@ -44,7 +44,7 @@ def spelling(value: Any) -> str:
 
 
 def places(values: Any, levels: Iterable[Any]) -> np.ndarray:
-    """Each value's place among the levels, or -1. Failing an equal level, one spelled alike."""
+    """Find each value's index among the levels, by equality or else by `spelling`; -1 if absent."""
     exact = {level: place for place, level in enumerate(levels)}
     alike = {spelling(level): place for level, place in exact.items()}
     codes, distinct = pd.factorize(pd.Series(values))
@@ -55,13 +55,13 @@ def places(values: Any, levels: Iterable[Any]) -> np.ndarray:
 def as_category(
     codes: np.ndarray, levels: list[Any], index: pd.Index, ordered: bool = False
 ) -> pd.Series:
-    """The column whose values have these places among the levels; -1 is a missing value."""
+    """Build a categorical column from indices into the levels, where -1 is a missing value."""
     categories = pd.Index(levels, tupleize_cols=False)
     return pd.Series(pd.Categorical.from_codes(codes, categories, ordered), index)
 
 
 def with_levels(name: str, values: pd.Series, levels: list[Any], ordered: bool = False) -> Any:
-    """The values as a category of these levels. Any other value is refused."""
+    """Convert values to a categorical with these levels, refusing any other value."""
     codes = places(values, levels)
     if (codes < 0).any():
         unknown = values[codes < 0].unique().tolist()

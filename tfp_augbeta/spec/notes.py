@@ -13,7 +13,7 @@ from tfp_augbeta.spec.term_checks import FEW_LEVELS, NUMERIC, mostly
 
 
 def column_notes(predictors: Sequence[Predictor], rows: pd.DataFrame) -> Iterator[str]:
-    """A sentence for each doubtful column."""
+    """Yield a note for each column that the model may not read as the user meant."""
     columns = (c for p in predictors if p.design for c in p.design.columns)
     parts = {part for column in columns for part in column.split(":")}
     splines = [(p.name, s) for p in predictors if p.design for s in p.design.splines]
@@ -44,7 +44,7 @@ def column_notes(predictors: Sequence[Predictor], rows: pd.DataFrame) -> Iterato
 
 
 def offset_notes(predictors: Sequence[Predictor], rows: pd.DataFrame) -> Iterator[str]:
-    """A sentence for each offset under a log link that looks like an exposure, and not its log."""
+    """Yield a note for each offset under a log link that looks like an unlogged exposure."""
     for predictor in predictors:
         for offset in predictor.formula.offsets if predictor.formula else ():
             logged = re.search(r"log|(?<![a-z])ln", offset.lower())

@@ -20,7 +20,10 @@ def _attended(dropout: Dropout, factor: Factor, selection: Selection) -> Attenda
 def could_leave(
     dropout: Dropout, factor: Factor, selection: Selection, needed: Collection[str] = ()
 ) -> tuple[Attendance, np.ndarray, pd.DataFrame]:
-    """The attendance, the planned cells, and a row for each, with the `needed` columns known."""
+    """Return the attendance, a mask of the visits at which one could leave, and their rows.
+
+    The mask is `[subjects, visits - 1]`. A `needed` column that cannot be extrapolated is refused.
+    """
     key = dropout, factor.columns
     return selection.once(key, lambda: _could_leave(dropout, factor, selection, needed))
 
@@ -42,7 +45,7 @@ def _could_leave(
 def had_all_stayed(
     hazard: Hazard, factor: Factor, selection: Selection
 ) -> tuple[pd.DataFrame, np.ndarray]:
-    """The rows used and those of the planned visits after them; also each row's visit."""
+    """Add rows for the planned visits after each subject's last, and return each row's visit."""
     seen = _attended(hazard.dropout, factor, selection)
     visits = np.arange(len(hazard.dropout.visits))
     rows, subjects = selection.data[selection.used], selection.levels(factor.columns)
@@ -68,7 +71,7 @@ def _planned_rows(
     wanted: np.ndarray,
     needed: Collection[str],
 ) -> pd.DataFrame:
-    """A row for each `[subject, visit]` that is wanted, in that order.
+    """Build a row for each true cell of `wanted`, `[subjects, visits]`, in row-major order.
 
     A column among those `needed` is refused if it follows the time at a rate that is unknown.
     """

@@ -24,7 +24,7 @@ from tfp_augbeta.spec.smooths import Groups, with_smooths
 
 
 class Designs:
-    """Freezes terms on some rows, once each. A screen's outcomes share one.
+    """A cache of the designs frozen on one set of rows, which a screen's outcomes share.
 
     Centres and knots are learned from `data` if it is given: as in R, before rows are dropped.
     """
@@ -45,20 +45,20 @@ class Designs:
         return self._frozen[key]
 
     def means(self, design: Design) -> np.ndarray:
-        """Of each column."""
+        """Return the mean of each column of the design matrix."""
         if design not in self._means:
             self._means[design] = design.matrix(self.rows).mean(axis=0)
         return self._means[design]
 
 
 def total_offset(formula: Formula, rows: pd.DataFrame) -> np.ndarray:
-    """The sum of a formula's offsets, for each row."""
+    """Sum a formula's offsets on each row."""
     parts = (numbers(offset, rows, "offset").to_numpy() for offset in formula.offsets)
     return sum(parts, np.zeros(len(rows)))
 
 
 def natural_predictor(parameter: Parameter, start: float, priors: PriorChoices) -> Predictor:
-    """A parameter that is the same on every row."""
+    """Build the predictor of a parameter with no formula, which is the same on every row."""
     chosen = priors.find(parameter.name, LINKS[parameter.link].range)
     node = Node(parameter.name, "natural", (chosen or read_law(parameter.prior, parameter.name),))
     return Predictor(
@@ -82,7 +82,7 @@ def regression_predictor(
     priors: PriorChoices,
     groups: Groups,
 ) -> Predictor:
-    """A parameter with a formula. `level` is a rough value of its predictor, less offsets."""
+    """Build a predictor from a formula. `level` is its rough link-scale value, less offsets."""
     name = parameter.name
     design = designs.freeze(formula.fixed, f"the {name} formula", formula.smooths, groups)
     fixed, weights = design.columns[: design.fixed], design.columns[design.fixed :]

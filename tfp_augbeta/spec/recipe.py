@@ -20,7 +20,7 @@ _NAME = re.compile(r"`[^`]*`|(?<![\w.])[\w.]*(?:\{outcome\}[\w.]*)+")
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """`texts` has a formula under each parameter's name. The rest are `Model`'s keywords."""
+    """The arguments of a `Model`: its formulas in `texts`, by parameter, and its other keywords."""
 
     texts: Mapping[str, Any]
     family: Family
@@ -34,7 +34,7 @@ class Recipe:
     dropout: Any
 
     def filled(self, outcome: str) -> Recipe:
-        """With this name for the placeholder, in the formulas and in the priors' keys."""
+        """Put an outcome's name for the placeholder in the formulas, trials and priors' keys."""
         priors = self.priors
         if isinstance(priors, Mapping):
             priors = {str(key).replace(PLACEHOLDER, outcome): law for key, law in priors.items()}
@@ -46,7 +46,7 @@ class Recipe:
         return replace(self, texts={**self.texts, "mean": f"{response} ~ {right_side}"})
 
     def without(self, mass: str) -> Recipe:
-        """With no formula, link or hurdle for this mass."""
+        """Return a copy with no hurdle, and no formula or link for this point mass."""
         return replace(
             self,
             texts={name: text for name, text in self.texts.items() if name != mass},
@@ -55,7 +55,7 @@ class Recipe:
         )
 
     def patterns(self) -> list[str]:
-        """The columns that each outcome has its own of, such as "{outcome}_base"."""
+        """List the column names that contain the placeholder, such as "{outcome}_base"."""
         texts = [text for text in (*self.texts.values(), self.trials) if isinstance(text, str)]
         names = [unquoted(name) for text in texts for name in _NAME.findall(text)]
         return list(dict.fromkeys(name for name in names if PLACEHOLDER in name))
@@ -79,7 +79,7 @@ def _fill(text: Any, outcome: str) -> Any:
 
 
 def outcomes_in(data: pd.DataFrame, patterns: list[str]) -> list[str]:
-    """The names for which the data have a column like each pattern."""
+    """List the outcomes for which the data have a column matching every pattern."""
     columns = [str(name) for name in data.columns]
     shape = re.compile("(.+)".join(map(re.escape, patterns[0].split(PLACEHOLDER))))
     known, names = set(columns), [found[1] for found in map(shape.fullmatch, columns) if found]
@@ -87,7 +87,7 @@ def outcomes_in(data: pd.DataFrame, patterns: list[str]) -> list[str]:
 
 
 def as_one_model(recipe: Recipe, data: pd.DataFrame) -> tuple[Recipe, tuple[str, ...]]:
-    """The recipe with no placeholder left, and a note if that took an example.
+    """Fill in the recipe's placeholder, with a note if an example outcome had to be chosen.
 
     The placeholder stands for the response. Where that is no column, the model has no response.
     """

@@ -19,6 +19,8 @@ from tfp_augbeta.spec.levels import is_factor, levels_of, places
 MASSES = {"zero": 0.0, "one": 1.0}
 TRIALS = "trials"
 _ANSWERS = {"no": 0.0, "yes": 1.0, "false": 0.0, "true": 1.0}
+_FLOAT32_ROUNDING = 3e-7  # Proportions this close differ only by the rounding of a float32 column.
+_OFF_GRID = 0.02  # A gap may miss a whole number of steps by this much, as the scores are rounded.
 
 
 @dataclass(frozen=True)
@@ -41,21 +43,21 @@ class Response:
 
     @property
     def atoms(self) -> tuple[str, ...]:
-        """The bounds that a score can take."""
+        """Name the bounds at which the response has a point mass."""
         return tuple(MASSES) if self.closed else self.masses
 
     @property
     def name(self) -> str:
-        """The column that a simulation writes."""
+        """Return the name of the column that a simulation writes."""
         return unquoted(self.expression)
 
     @property
     def unit_resolution(self) -> float:
-        """The resolution on the scale from 0 to 1."""
+        """Return the resolution on the scale from 0 to 1."""
         return self.resolution / (self.bounds[1] - self.bounds[0]) if self.bounds else 0.0
 
     def read(self, rows: pd.DataFrame) -> np.ndarray:
-        """The checked responses: counts, or proportions from 0 to 1."""
+        """Read and check the responses, as counts or as proportions from 0 to 1."""
         given = self._from_words(evaluate(self.expression, self._typed(self.expression, rows)))
         values = finite_numbers(given, self.expression, rows, "response")
         y = values.to_numpy()
@@ -87,7 +89,7 @@ class Response:
         return rows if unquoted(code) in rows else conform(rows, self.types)
 
     def _from_words(self, values: Any) -> Any:
-        """Yes and no as 1 and 0. Which of any other words is the event, only the user knows."""
+        """Read yes and no as 1 and 0, and refuse other pairs, where the event is unknown."""
         if not is_factor(values):
             return values
         levels = levels_of(values, used=True)
@@ -103,7 +105,7 @@ class Response:
         return values
 
     def failures(self, known: Collection[str]) -> str | None:
-        """The column of failures, if the trials are the sum of that and the response's column."""
+        """Return the column of failures, if the trials are written as the response plus that."""
         if not self.trials or self.name not in variables(self.trials, known):
             return None
         others = [name for name in map(unquoted, split(self.trials, "+")) if name != self.name]
@@ -115,7 +117,7 @@ class Response:
         return others[0]
 
     def written(self, data: pd.DataFrame, values: np.ndarray) -> pd.DataFrame:
-        """The data with these responses, in their own units. Each row keeps its trials."""
+        """Copy the data with these responses, in the user's units. Each row keeps its trials."""
         data = data.copy()
         if failures := self.failures(data.columns):
             observed, others = (
@@ -126,7 +128,7 @@ class Response:
         return data
 
     def read_trials(self, rows: pd.DataFrame) -> np.ndarray:
-        """The checked trials, or else ones."""
+        """Read and check each row's number of trials, which is 1 if the model has none."""
         if not self.trials:
             return np.ones(len(rows))
         values = numbers(self.trials, self._typed(self.trials, rows), "number of trials")
@@ -157,18 +159,18 @@ class Response:
             )
 
     def write(self, y: np.ndarray) -> np.ndarray:
-        """The inverse of `read`."""
+        """Convert responses back to the user's units, which inverts `read`."""
         return y if self.bounds is None else _rescaled(y, (0.0, 1.0), self.bounds)
 
     def interior(self, y: np.ndarray) -> np.ndarray:
-        """Which rows the family's own distribution describes."""
+        """Mark the rows that the family's distribution describes, rather than a point mass."""
         if self.bounds:
             return (y > 0) & (y < 1)
         return y > 0 if self.hurdle else np.full(len(y), True)
 
 
 def _rescaled(y: np.ndarray, old: tuple[float, float], new: tuple[float, float]) -> np.ndarray:
-    """Rounding moves no value onto a bound, and none off it."""
+    """Map values from one interval to another, so that rounding moves none onto or off a bound."""
     scaled = new[0] + (y - old[0]) / (old[1] - old[0]) * (new[1] - new[0])
     least = max(np.nextafter(new[0], new[1]), new[0] + np.finfo(float).tiny)
     inside = np.clip(scaled, least, np.nextafter(new[1], new[0]))
@@ -176,7 +178,7 @@ def _rescaled(y: np.ndarray, old: tuple[float, float], new: tuple[float, float])
 
 
 def check_bounds(bounds: object) -> tuple[float, float]:
-    """Two finite numbers in order."""
+    """Return the bounds as two finite numbers in increasing order, or refuse them."""
     try:
         low, high = np.asarray(bounds, dtype=float).tolist()
         if -np.inf < low < high < np.inf:
@@ -187,7 +189,7 @@ def check_bounds(bounds: object) -> tuple[float, float]:
 
 
 def check_resolution(resolution: object, bounds: tuple[float, float]) -> float:
-    """A step that leaves a value between the bounds."""
+    """Return the rounding step, refusing one too large to leave a value between the bounds."""
     half = (bounds[1] - bounds[0]) / 2
     if isinstance(resolution, Real) and 0 <= float(resolution) <= half:
         return float(resolution)
@@ -198,17 +200,16 @@ def check_resolution(resolution: object, bounds: tuple[float, float]) -> float:
 
 
 def rounding_step(interior: np.ndarray) -> float:
-    """The step of the grid that tied proportions sit on; 0 if none is tied."""
+    """Estimate the step of the grid that tied proportions lie on, or return 0 if none is tied."""
     distinct = np.unique(interior.round(12))
     if len(distinct) == len(interior):
         return 0.0
     gaps = np.diff(distinct)
-    # Values closer than this differ by the rounding of a float32 column.
-    gaps = gaps[gaps > 3e-7]
+    gaps = gaps[gaps > _FLOAT32_ROUNDING]
     least = float(gaps.min(initial=min(0.5, distinct[0] if len(gaps) == 0 else 0.5)))
     for parts in range(1, 11):
         steps = gaps / (least / parts)
-        if np.abs(steps - steps.round()).max(initial=0) < 0.02:
+        if np.abs(steps - steps.round()).max(initial=0) < _OFF_GRID:
             # The whole span fixes the step far better than one rounded gap does.
             return float(gaps.sum() / steps.round().sum()) if len(gaps) else least
     return least

@@ -9,8 +9,11 @@ import pandas as pd
 from tfp_augbeta.errors import InputError, some
 from tfp_augbeta.spec import columns
 
+# The dropout model holds a design row for every subject at every visit, so these bound its memory.
 MOST_VISITS = 1000
 _MOST_PLANNED = 20_000_000
+_SAME_VISIT = 1e-9  # Times within this share of the span, like 0.1 * 3 and 0.3, are one visit.
+_TWO_DECIMALS = 0.00501  # A time that was rounded to two decimals still matches its visit.
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,7 @@ class Dropout:
     Parameters
     ----------
     formula
-        For the log odds that a visit is a subject's last, such as "~ trt + time".
+        The formula for the log odds that a visit is a subject's last, such as "~ trt + time".
     time
         The column that has each row's visit, as a number.
     visits
@@ -56,14 +59,13 @@ class Dropout:
                 f"visits must list the planned times, from 2 to {MOST_VISITS:,} different numbers "
                 "such as [0, 3, 6]."
             )
-        # Times that differ only as floats do, like 0.1 * 3 and 0.3, are one visit.
-        apart = np.diff(visits, prepend=-np.inf) > 1e-9 * np.ptp(visits)
+        apart = np.diff(visits, prepend=-np.inf) > _SAME_VISIT * np.ptp(visits)
         object.__setattr__(self, "visits", tuple(visits[apart].tolist()))
 
 
 @dataclass(frozen=True, eq=False)
 class Attendance:
-    """Places among the visits: `visit` for each row used, and the rest for each subject.
+    """Indices into the planned visits: `visit` for each row used, and the rest for each subject.
 
     A subject has left if its `last` visit is before its `end`. It is at risk only from its `first`
     row that is used, since one who left sooner would not be among the subjects.
@@ -82,7 +84,9 @@ def attendance(
     present: np.ndarray,
     used: np.ndarray,
 ) -> Attendance:
-    """A visit is attended if it has a response, even if its row is dropped for a covariate.
+    """Match the rows to the planned visits, and find each subject's first, last and end visits.
+
+    A visit is attended if it has a response, even if its row is dropped for a covariate.
 
     Parameters
     ----------
@@ -97,7 +101,7 @@ def attendance(
             f"{_MOST_PLANNED:,} planned visits. Use fewer visits."
         )
     gap = np.diff(visits).min()
-    rounding = max(min(0.00501, gap / 10), gap / 1000)
+    rounding = max(min(_TWO_DECIMALS, gap / 10), gap / 1000)
     seen = present & (subjects >= 0)
     times = times_in(data[seen], dropout.time)
     nearest = nearest_visit(dropout, times)
@@ -122,7 +126,7 @@ def attendance(
 
 
 def nearest_visit(dropout: Dropout, times: pd.Series) -> np.ndarray:
-    """Each time's place among the planned visits."""
+    """Return the index of the planned visit nearest to each time."""
     visits = np.array(dropout.visits)
     return np.searchsorted((visits[1:] + visits[:-1]) / 2, times.to_numpy())
 

@@ -17,7 +17,7 @@ from tfp_augbeta.spec.schedule import Dropout
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """`rows` has the columns that a model reads, on the rows of `data` where none is missing.
+    """The data that a model reads. `rows` has its columns, on the complete rows of `data`.
 
     `chosen` has those columns on every row. `present` marks the rows of the data that have a
     response, or all if none has.
@@ -33,17 +33,17 @@ class Selection:
     _found: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     def once[T](self, key: Hashable, find: Callable[[], T]) -> T:
-        """What `find` gives. A model asks the same of its rows as it is built and evaluated."""
+        """Cache `find()` under `key`, since building and evaluating a model repeat queries."""
         if key not in self._found:
             self._found[key] = find()
         return cast(T, self._found[key])
 
     def levels(self, names: Sequence[str]) -> np.ndarray:
-        """Each used row's place among the sorted combinations of these columns."""
+        """Return each used row's index among the sorted combinations of these columns."""
         return self.once(tuple(names), lambda: columns.numbered(self.rows[list(names)]))
 
     def levels_of_all(self, names: Sequence[str]) -> np.ndarray:
-        """The same for every row of the data; -1 if no row of its level is used."""
+        """Extend `levels` to every row of the data, with -1 if no row of that level is used."""
         if self.used.all():
             return self.levels(names)
         groups = columns.numbered(self.chosen[list(names)], sort=False)
@@ -53,7 +53,7 @@ class Selection:
 
 
 def columns_beside(trials: str | None, dropout: Dropout | None, known: pd.Index) -> list[str]:
-    """Those that a row needs, besides its response and those of the response's formulas."""
+    """List the columns that the trials and the dropout model need."""
     names = variables(trials or "", known)
     if dropout:
         names += [*parse(dropout.formula, "dropout", known).variables(known), dropout.time]
@@ -63,7 +63,7 @@ def columns_beside(trials: str | None, dropout: Dropout | None, known: pd.Index)
 def select_rows(
     data: pd.DataFrame, response: Response, formulas: Collection[Formula], dropout: Dropout | None
 ) -> Selection:
-    """One mask serves the response and every formula, group and offset."""
+    """Select the rows that are complete in the response and every formula, group and offset."""
     sources = [response.name]
     if response.name not in data:
         sources = variables(response.expression, data.columns)
@@ -87,6 +87,6 @@ def select_rows(
 
 
 def select_for(specification: Specification, data: pd.DataFrame) -> Selection:
-    """For a model that is already built."""
+    """Select the rows and columns of `data` for a model that is already built."""
     dropout = specification.hazard.dropout if specification.hazard else None
     return select_rows(data, specification.response, specification.formulas, dropout)

@@ -15,7 +15,7 @@ from tfp_augbeta.spec.formula.terms import factors_of, read_terms
 from tfp_augbeta.spec.knots import knots_of
 from tfp_augbeta.spec.splines import Spline, line_of, rotation_of
 
-MOST_WEIGHTS = 200
+MOST_WEIGHTS = 200  # Each weight is one more parameter to fit, and one more dense column.
 
 type Groups = tuple[tuple[str, ...], ...]  # The columns of each grouping factor.
 
@@ -23,7 +23,10 @@ type Groups = tuple[tuple[str, ...], ...]  # The columns of each grouping factor
 def with_smooths(
     design: Design, terms: Sequence[SmoothTerm], rows: pd.DataFrame, groups: Groups
 ) -> Design:
-    """The design has their straight parts already. `groups` are those of the whole model."""
+    """Add the smooths' penalised columns to a design that already has their linear parts.
+
+    `groups` has the grouping factors of the whole model.
+    """
     fixed, columns, splines = design.matrix(rows), list(design.columns), []
     levels = pd.DataFrame(
         {":".join(g): numbered(rows[list(g)], sort=False) for g in groups}, range(len(rows))
@@ -43,7 +46,7 @@ def with_smooths(
 def _splines(
     design: Design, fixed: np.ndarray, term: SmoothTerm, rows: pd.DataFrame, groups: pd.DataFrame
 ) -> Iterator[Spline]:
-    """One curve, or one for each level of a factor."""
+    """Yield a smooth term's spline, or one for each level if its `by` is a factor."""
     variable = _factor(term.variable)
     by = _factor(term.by) if term.by else None
     several = any(as_table(design.values(f, rows)).ndim > 1 for f in (variable, by) if f)
@@ -67,5 +70,5 @@ def _splines(
 
 
 def _factor(code: str) -> str:
-    """As formulaic spells it."""
+    """Return the name that formulaic gives to this code as a factor."""
     return factors_of(read_terms(f"0 + {code}"))[0]

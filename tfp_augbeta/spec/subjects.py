@@ -1,4 +1,4 @@
-"""The one rule for which grouping factor's levels are the subjects."""
+"""Decide which grouping factor identifies the subjects."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from tfp_augbeta.spec.records import Factor, Specification
 
 
 def subject_factors(specification: Specification, data: pd.DataFrame | None) -> tuple[int, ...]:
-    """The places of the factors that could be the subjects, with the likeliest first.
+    """Return the indices of the factors that could be the subjects, with the likeliest first.
 
     There are several only if the rule cannot tell. `data` has the rows that the model uses.
     """
@@ -25,7 +25,7 @@ def subject_factors(specification: Specification, data: pd.DataFrame | None) -> 
 def followed_factors(
     factors: Sequence[Factor], rows: pd.DataFrame, visits: np.ndarray
 ) -> tuple[int, ...]:
-    """The same choice when each row's visit is known, among the factors that could drop out."""
+    """Choose as `subject_factors` does, among the factors whose levels could drop out."""
     codes = [_codes(rows, factor.columns) for factor in factors]
     followed = []
     for place, (factor, own) in enumerate(zip(factors, codes, strict=True)):
@@ -45,7 +45,7 @@ def followed_factors(
 def _choose(
     factors: Sequence[Factor], places: Sequence[int], data: pd.DataFrame | None
 ) -> tuple[int, ...]:
-    """Go by the columns' names, and where they do not settle it, by the nesting."""
+    """Pick the subjects' factor by its columns' names, or failing that, by the nesting."""
     if named := [p for p in places if any(map(names_a_person, factors[p].columns))]:
         # Beside id, id:period is an occasion.
         least = min(len(factors[place].columns) for place in named)
@@ -65,7 +65,7 @@ def _choose(
 
 
 def determines(keys: np.ndarray, codes: np.ndarray) -> bool:
-    """Whether the rows that share a key always share their code."""
+    """Tell whether rows with the same key always have the same code."""
     cells, distinct = pd.factorize(keys)
     example = np.empty(len(distinct), codes.dtype)
     example[cells] = codes

@@ -33,7 +33,7 @@ def check_column(name: str, column: pd.Series) -> None:
 
 
 def check_code(code: str, value: Any) -> None:
-    """Refuse code whose value cannot be a term."""
+    """Refuse an expression whose value is a scalar, a list or dates, and so cannot be a term."""
     if not isinstance(value, dict) and not np.ndim(value):
         raise InputError(
             f"The term '{code}' has one value for all the rows. Remove it, or use it in code on a "
@@ -48,7 +48,7 @@ def check_code(code: str, value: Any) -> None:
 
 
 def mostly(column: pd.Series, pattern: str) -> int:
-    """How many distinct values of a text column have this form, if most do; otherwise 0."""
+    """Count a text column's distinct values that match the pattern, or return 0 unless most do."""
     if column.dtype != object:
         return 0
     matches = pd.Series(column.unique()).astype(str).astype(object).str.fullmatch(pattern)
@@ -83,7 +83,7 @@ def check_width(
 
 
 def check_size(width: int, owner: str) -> None:
-    """Refuse so many columns, if they are past the limit."""
+    """Refuse a design matrix with more than `MOST_COLUMNS` columns."""
     if width > MOST_COLUMNS:
         raise InputError(
             f"There are at least {width:,} columns in {owner}, and the limit is {MOST_COLUMNS}. "

@@ -14,10 +14,19 @@ from tfp_augbeta.spec.response import MASSES, TRIALS
 # The events that a design could separate, their inverse link, and the words for that.
 type Sides = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray], str]
 _REMEDY = "Remove the term or merge levels; otherwise, report it with its prior."
+_NEWTON_STEPS = 20  # Newton's method converges quadratically, unless an estimate is infinite.
+_CONVERGED = 1e-6  # Under separation the standardised steps do not shrink to this.
+# A coefficient diverges if its last step passes this share of the largest, and this size.
+_DRIFT_SHARE = 1e-3
+_LEAST_DRIFT = 1e-4
+_EXACT_FIT = 1e-7  # Among values of about 1, a smaller residual is rounding error.
+# Below these shares of the largest, a singular value or an eigenvalue is taken for zero.
+_ZERO_SINGULAR_VALUE = 1e-14
+_ZERO_EIGENVALUE = 1e-12
 
 
 def weak_spots(specification: Specification, dataset: Dataset) -> list[str]:
-    """A sentence for each, with the remedy."""
+    """Describe each parameter that the data identify poorly or not at all, with the remedy."""
     if dataset.y is None:
         return []
     found = [
@@ -98,20 +107,20 @@ def _drift(
     events: np.ndarray,
     mean_of: Callable[[np.ndarray], np.ndarray],
 ) -> np.ndarray:
-    """Which coefficients of a plain regression keep moving, as they do under separation."""
+    """Flag the coefficients that Newton's method leaves diverging in a GLM, as under separation."""
     basis = np.linalg.inv(triangle)
     standard = matrix @ basis
     predictor = np.zeros(len(matrix))
-    for _ in range(20):
+    for _ in range(_NEWTON_STEPS):
         mean = mean_of(predictor)
         weights = (mean_of(predictor + 1e-4) - mean) * 1e4
         information = (standard.T * weights) @ standard + 1e-12 * np.eye(len(basis))
         step = np.linalg.solve(information, standard.T @ (events - mean))
         predictor = np.clip(predictor + standard @ step, -200, 25)
-        if np.abs(step).max() < 1e-6:
+        if np.abs(step).max() < _CONVERGED:
             return np.zeros(len(basis), dtype=bool)
     moves = np.abs(basis @ step) * np.linalg.norm(triangle, axis=0)
-    return moves > max(1e-3 * moves.max(), 1e-4)
+    return moves > max(_DRIFT_SHARE * moves.max(), _LEAST_DRIFT)
 
 
 def _weak_variances(specification: Specification, dataset: Dataset) -> Iterator[str]:
@@ -146,7 +155,7 @@ def _weak_variances(specification: Specification, dataset: Dataset) -> Iterator[
 def _absorbed_effects(
     specification: Specification, dataset: Dataset, factor: Factor, grouping: Grouping
 ) -> Iterator[str]:
-    """As in `site + (1 | site)`, where the coefficients leave the effects nothing to explain."""
+    """Report group intercepts that the fixed terms already span, as in `site + (1 | site)`."""
     for predictor in specification.predictors:
         effect = f"{predictor.name}:{INTERCEPT}"
         if effect not in factor.effects or factor.effects.index(effect) not in factor.sd.free:
@@ -157,7 +166,7 @@ def _absorbed_effects(
         # A design that can fit arbitrary values of the levels can fit any.
         contrast = np.random.default_rng(0).normal(size=len(grouping.levels))[grouping.codes]
         matrix = matrix / np.linalg.norm(matrix, axis=0).clip(1e-300)
-        if np.abs(matrix @ np.linalg.lstsq(matrix, contrast)[0] - contrast).max() < 1e-7:
+        if np.abs(matrix @ np.linalg.lstsq(matrix, contrast)[0] - contrast).max() < _EXACT_FIT:
             yield (
                 f"The fixed terms of {predictor.name} already give each level of '{factor.name}' "
                 f"its own value, so the prior sets sd_{factor.name}[{effect}]. "
@@ -166,7 +175,10 @@ def _absorbed_effects(
 
 
 def _tied_covariances(factor: Factor, grouping: Grouping) -> Iterator[str]:
-    """As in `(1 + trt | id)` with one arm for each subject: two variances for three parameters."""
+    """Report a covariance of group effects that the design cannot identify.
+
+    With one arm for each subject, `(1 + trt | id)` has two variances for three parameters.
+    """
     pairs = correlated_pairs(factor.blocks)
     free = [(k, k) for k in factor.sd.free] + [pairs[k] for k in factor.cor.free]
     loadings = grouping.loadings @ factor.basis
@@ -182,7 +194,7 @@ def _tied_covariances(factor: Factor, grouping: Grouping) -> Iterator[str]:
 
 
 def _separable(loadings: np.ndarray, codes: np.ndarray, entries: list[tuple[int, int]]) -> bool:
-    """Whether these entries of a covariance D enter the levels' matrices Z D Z' independently."""
+    """Tell whether the levels' matrices Z D Z' identify these entries of the covariance D."""
     # Orthonormal coordinates keep a covariate such as the year from passing for a constant.
     unit = loadings / np.linalg.norm(loadings, axis=0).clip(1e-300)
     white, sizes, axes = np.linalg.svd(unit, full_matrices=False)
@@ -191,9 +203,9 @@ def _separable(loadings: np.ndarray, codes: np.ndarray, entries: list[tuple[int,
     directions, lengths, _ = np.linalg.svd(
         np.column_stack([(move + move.T).ravel() for move in moves]), full_matrices=False
     )
-    if len(lengths) < len(entries) or lengths[-1] < 1e-14 * lengths[0]:
+    if len(lengths) < len(entries) or lengths[-1] < _ZERO_SINGULAR_VALUE * lengths[0]:
         return False
     moments = np.array([[np.bincount(codes, a * b) for b in white.T] for a in white.T])
     overlap = np.einsum("ikg,jmg->ijkm", moments, moments, optimize=True)
     spectrum = np.linalg.eigvalsh(directions.T @ overlap.reshape(len(directions), -1) @ directions)
-    return bool(spectrum[0] > 1e-12 * spectrum[-1])
+    return bool(spectrum[0] > _ZERO_EIGENVALUE * spectrum[-1])

@@ -16,12 +16,12 @@ _ACROSS_ROWS = ("cat", "get_dummies")  # These methods of `str` do not keep to o
 
 
 def identifier(name: str) -> str:
-    """The name that a column in backticks has in the parsed code."""
+    """Return the Python identifier that stands for a backticked column in the parsed code."""
     return re.sub(r"\W|^(?=\d)", "_", name)
 
 
 def called(node: ast.AST) -> str:
-    """Such as "log", "np.log", or ".clip" for a method. It is empty unless this is a call."""
+    """Name the function called, such as "log", "np.log" or ".clip"; "" if this is not a call."""
     match node:
         case ast.Call(func=ast.Name(id=name)):
             return name
@@ -35,14 +35,14 @@ def called(node: ast.AST) -> str:
 
 
 def arguments(node: ast.Call) -> list[ast.expr]:
-    """A call's arguments by position, after the column if it is a method's, and then by name."""
+    """List a call's arguments: the object if it is a method's, then positional, then keyword."""
     method = called(node).startswith(".")
     owner = [node.func.value] if method and isinstance(node.func, ast.Attribute) else []
     return [*owner, *node.args, *(word.value for word in node.keywords)]
 
 
 def is_summary(node: ast.AST) -> bool:
-    """Whether this is a call such as `mean(x)` or `x.quantile(0.9)`."""
+    """Tell whether this call summarises a column, as `mean(x)` and `x.quantile(0.9)` do."""
     if not isinstance(node, ast.Call) or any(word.arg == "axis" for word in node.keywords):
         return False
     if isinstance(node.func, ast.Attribute):
@@ -52,14 +52,14 @@ def is_summary(node: ast.AST) -> bool:
 
 
 def is_elementwise(name: str) -> bool:
-    """Whether this function reads only a row's own values, in whichever of its arguments."""
+    """Tell whether this function computes each row from that row alone, in all its arguments."""
     found = getattr(np, name[3:], None) if name.startswith("np.") else None
     ufunc = isinstance(found, np.ufunc) and found.signature is None
     return ufunc or name in vocabulary.ELEMENTWISE or name in vocabulary.ELEMENTWISE_OF_LIBRARIES
 
 
 def across_rows(node: ast.AST) -> InputError:
-    """The refusal of code that could read the other rows."""
+    """Build the error that refuses code whose value on one row could depend on the others."""
     if called(node) in ("c", "poly"):
         return InputError("it takes several columns. Add each as a term of its own.")
     return InputError(
@@ -69,7 +69,7 @@ def across_rows(node: ast.AST) -> InputError:
 
 
 class Code:
-    """The `tree` of some code, for data with these columns. Nothing here runs the code."""
+    """The syntax `tree` of some code, for data with these columns. Nothing here runs the code."""
 
     def __init__(self, text: str, columns: Collection[str] = ()):
         self._known = columns
@@ -84,7 +84,7 @@ class Code:
         return f" {identifier(name)} "
 
     def column(self, node: ast.AST) -> str | None:
-        """The column that this node names, whether or not the data have it."""
+        """Return the column that this node names, whether or not the data have it, or else None."""
         match node:
             case ast.Name(id=name) if name in self._aliases:
                 return self._aliases[name]
@@ -95,13 +95,13 @@ class Code:
         return None
 
     def columns(self, node: ast.AST) -> list[str]:
-        """Every column that this node reads."""
+        """List every column that this node reads."""
         if (name := self.column(node)) is not None:
             return [name]
         return list(dict.fromkeys(name for part in _parts(node) for name in self.columns(part)))
 
     def varies(self, node: ast.AST) -> bool:
-        """Whether this node has a value for each row."""
+        """Tell whether this node has a value for each row."""
         if is_summary(node):
             return False
         return self.column(node) is not None or any(map(self.varies, _parts(node)))
@@ -169,12 +169,12 @@ def _parts(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def _accessor(node: ast.AST) -> str | None:
-    """Whether this is a column's `dt` or `str`."""
+    """Return "dt" or "str" if this node is that pandas accessor, or else None."""
     return node.attr if isinstance(node, ast.Attribute) and node.attr in _ACCESSORS else None
 
 
 def _across_columns(node: ast.Call) -> bool:
-    """Whether this is a call such as `np.mean([x, z], axis=0)`."""
+    """Tell whether this call summarises across columns, as `np.mean([x, z], axis=0)` does."""
     listed = called(node).removeprefix("np.") in vocabulary.SUMMARIES_OF_LIBRARIES
     words = [ast.unparse(word) for word in node.keywords]
     return listed and words == ["axis=0"] and isinstance(arguments(node)[0], ast.List | ast.Tuple)

@@ -1,4 +1,4 @@
-"""Work out a formula's code on some rows.
+"""Evaluate a formula's code on some rows.
 
 What the code learns from the data, such as a median or a spline's knots, is kept in a state, under
 the text of the call that learned it. Given that state, it learns nothing again.
@@ -31,14 +31,14 @@ from tfp_augbeta.spec.formula.code import (
 )
 from tfp_augbeta.spec.levels import is_factor
 
-MOST_COLUMNS = 500
+MOST_COLUMNS = 500  # A design matrix is dense, and a wider one usually wants a group term.
 
 type RowsWith = Callable[[list[str]], pd.DataFrame]
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """Some code on some rows. Its errors are clauses, which the caller makes into sentences.
+    """An evaluator of code on rows. Its errors are clauses, which the caller makes sentences.
 
     Attributes
     ----------
@@ -58,7 +58,7 @@ class Evaluation:
     learning: bool = False
 
     def value(self, node: ast.expr) -> Any:
-        """A series if the node has one value for each row."""
+        """Evaluate a node, as a series if it has one value for each row."""
         if (name := self.code.column(node)) is not None:
             if name not in self.rows:
                 raise InputError(f"the data have no column '{name}'. Add it.")
@@ -95,16 +95,16 @@ class Evaluation:
         )
 
     def operands(self, node: ast.Call) -> list[Any]:
-        """The values of a call's `arguments`."""
+        """Evaluate a call's `arguments`."""
         return list(map(self._operand, arguments(node)))
 
     def _operand(self, node: ast.expr) -> Any:
-        """Only the outermost `C` says how a factor is coded."""
+        """Evaluate an argument without its contrasts, since only the outermost `C` sets those."""
         value = self.value(node)
         return value.__wrapped__ if isinstance(value, FactorValues) and is_factor(value) else value
 
     def _attempt(self, node: ast.expr, function: Callable[..., Any], values: list[Any]) -> Any:
-        """A library's own error would speak of code that the user did not write."""
+        """Call a function, rewording a library's error in terms of the code the user wrote."""
         try:
             found = function(*values)
         except InputError:
@@ -164,7 +164,7 @@ class Evaluation:
         return found
 
     def _function(self, node: ast.Call, **more: Any) -> Callable[..., Any]:
-        """The function that a call names, taking its `arguments` in one row."""
+        """Return the function that a call names, wrapped to take all `arguments` by position."""
         name, words = called(node), [str(word.arg) for word in node.keywords]
 
         def call(*values: Any) -> Any:
@@ -186,7 +186,7 @@ class Evaluation:
         return call
 
     def _learned(self, node: ast.Call) -> dict[str, Any]:
-        """As in R, a call learns from every row that has its columns, used in the fit or not."""
+        """Return a call's state. As in R, it is learned from all rows, even those not fitted."""
         learned, summary = self.state.setdefault(ast.unparse(node), {}), is_summary(node)
         if learned or not (summary or self.rows_with):
             return learned
@@ -218,7 +218,7 @@ def _check_size(sizes: list[Any]) -> None:
 
 
 def _check_levels(node: ast.Call, given: pd.Series, found: pd.Series) -> None:
-    """Refuse a value that has none of a factor's levels, for which R would drop the row."""
+    """Refuse a value that is not among a factor's levels, for which R would drop the row."""
     if (wrong := found.isna().to_numpy()).any():
         advice = "Add those values to its levels"
         if called(node) == "cut":

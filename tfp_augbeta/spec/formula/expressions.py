@@ -23,7 +23,7 @@ _FACTOR_CALLS = ("C(", "factor(", "ordered(", "as_ordered(", "relevel(")
 
 @contextmanager
 def evaluating(expression: str) -> Iterator[None]:
-    """Whatever the user's expression raises is bad input."""
+    """Turn any error from the user's expression into an `InputError`, and silence its warnings."""
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -43,7 +43,7 @@ def _explained(error: Exception) -> str:
 
 
 def evaluate(expression: str, rows: pd.DataFrame, state: dict[str, Any] | None = None) -> Any:
-    """The value of a column's name, or of code on the columns, given what the code has learned."""
+    """Evaluate a column's name or code on the columns, using the `state` learned in the fit."""
     if unquoted(expression) in rows:
         return rows[unquoted(expression)]
     with evaluating(expression):
@@ -54,7 +54,7 @@ def evaluate(expression: str, rows: pd.DataFrame, state: dict[str, Any] | None =
 def learn(
     expression: str, rows: pd.DataFrame, state: dict[str, Any], rows_with: RowsWith | None = None
 ) -> Any:
-    """The value on the rows of the fit. What the code learns there is added to the `state`.
+    """Evaluate code on the fitted rows, and add the centres, knots or levels it finds to `state`.
 
     Code that runs, but would not mean what it seems to, is refused.
     """
@@ -71,7 +71,7 @@ def learn(
 def learning_calls(
     expression: str, rows: pd.DataFrame, state: dict[str, Any]
 ) -> list[tuple[ast.Call, dict[str, Any], list[Any]]]:
-    """Each call that has learned, with what it learned and its arguments' values on these rows."""
+    """List each call that has a state, with that state and its arguments' values on these rows."""
     with evaluating(expression):
         code = Code(expression, rows.columns)
         evaluation = Evaluation(code, _widened(rows, expression), copy.deepcopy(state))
@@ -83,9 +83,9 @@ def learning_calls(
 
 
 def _widened(rows: pd.DataFrame, expression: str) -> pd.DataFrame:
-    """The rows with integers as floats, since integer products wrap silently.
+    """Convert the integer columns that the code reads to floats, since integers wrap silently.
 
-    Those that name a factor's levels stay whole, so that a label reads `[T.2]`.
+    Inside a call that makes a factor they stay whole, so that a label reads `[T.2]`.
     """
     if expression.startswith(_FACTOR_CALLS):
         return rows
@@ -94,7 +94,7 @@ def _widened(rows: pd.DataFrame, expression: str) -> pd.DataFrame:
 
 
 def check_names(expressions: Iterable[str], rows: pd.DataFrame) -> None:
-    """Code spells `a b` and `a.b` alike, and would give them one centre or set of knots."""
+    """Refuse names such as `a b` and `a.b`, to which code would give one centre or set of knots."""
     respelled: dict[str, str] = {}
     for name in (name for code in expressions for name in variables(code, rows.columns)):
         other = respelled.setdefault(identifier(name), name)
@@ -106,14 +106,14 @@ def check_names(expressions: Iterable[str], rows: pd.DataFrame) -> None:
 
 
 def as_table(value: Any) -> np.ndarray:
-    """An expression's value with the rows first; a basis has a second axis."""
+    """Convert an expression's value to an array with the rows first; a basis has a second axis."""
     if isinstance(value, dict):
         return np.column_stack(list(value.values()))
     return np.atleast_1d(np.asarray(value))
 
 
 def check_unlearned(expression: str, rows: pd.DataFrame, role: str) -> None:
-    """An offset, the trials and the response keep no state, so they may learn nothing."""
+    """Refuse an offset, trials or response that learns from the rows, as these keep no state."""
     if unquoted(expression) in rows:
         return
     state: dict[str, Any] = {}
@@ -129,12 +129,12 @@ def check_unlearned(expression: str, rows: pd.DataFrame, role: str) -> None:
 
 
 def numbers(expression: str, rows: pd.DataFrame, role: str) -> pd.Series:
-    """An expression that must give one finite number for each row."""
+    """Evaluate an expression that must give one finite number for each row."""
     return finite_numbers(evaluate(expression, rows), expression, rows, role)
 
 
 def finite_numbers(value: Any, expression: str, rows: pd.DataFrame, role: str) -> pd.Series:
-    """The expression's value as a finite number for each row."""
+    """Convert an expression's value to one finite number for each row, or refuse it."""
     if as_table(value).ndim > 1:
         raise InputError(f"The {role} '{expression}' has several columns. Give it one.")
     values = pd.Series(np.broadcast_to(np.asarray(value), len(rows)), index=rows.index)

@@ -20,7 +20,7 @@ _CUT_MARGIN = 1e-3  # R moves the outer breaks out by this share of the range.
 
 
 def logical(values: Any) -> Any:
-    """As in R, a number is true unless it is 0, and one that is missing is neither."""
+    """Convert a condition to booleans. As in R, a number is true unless it is 0."""
     if np.asarray(values).dtype.kind == "b" or getattr(values, "dtype", None) == "boolean":
         return values
     if np.asarray(values).dtype.kind not in "iuf":
@@ -37,7 +37,7 @@ def ifelse(test: Any, yes: Any, no: Any) -> Any:
 
 
 def combine(*values: Any) -> Any:
-    """R's `c`."""
+    """Join values into one vector, as R's `c` does."""
     flat = [item for value in values for item in (value if np.ndim(value) else [value])]
     return flat if any(isinstance(item, str) for item in flat) else np.array(flat)
 
@@ -64,7 +64,7 @@ def pmax(*values: Any, na_rm: bool = False) -> Any:
 def coded(
     x: pd.Series, contrasts: Any = None, *, levels: Any = None, _state: State, **options: Any
 ) -> Any:
-    """formulaic's `C`. The reference may be given as text, as a band such as '(30, 50]' must."""
+    """Apply formulaic's `C`, accepting a reference level as text, such as the band '(30, 50]'."""
     if isinstance(contrasts, TreatmentContrasts) and isinstance(contrasts.base, str):
         if not _state:
             known = levels_of(x)
@@ -82,7 +82,7 @@ def factor(
     contrasts: Any = None,
     _state: State,
 ) -> Any:
-    """A value that is not among the levels is missing. Levels with one label are merged."""
+    """Apply R's `factor`: a value outside the levels is missing; levels with one label merge."""
     if isinstance(levels, Contrasts) or inspect.isclass(levels):
         levels, contrasts = None, levels
     ordered = ordered or getattr(x.dtype, "ordered", False)
@@ -126,7 +126,7 @@ def cut(
     ordered_result: bool = False,
     _state: State,
 ) -> pd.Series:
-    """A value outside the breaks is missing."""
+    """Bin numbers into bands, as R's `cut` does. A value outside the breaks is missing."""
     if np.size(breaks) == 1:
         even = np.linspace(x.min(), x.max(), int(np.ravel(breaks)[0]) + 1)
         even[[0, -1]] += np.ptp(even) * np.array([-_CUT_MARGIN, _CUT_MARGIN])
@@ -146,7 +146,7 @@ def cut(
 
 
 def cut_range(breaks: np.ndarray) -> np.ndarray:
-    """The least and greatest values from which `cut` made these even breaks."""
+    """Recover the least and greatest values from which `cut` made these even breaks."""
     margin = np.ptp(breaks) * _CUT_MARGIN / (1 + 2 * _CUT_MARGIN)
     return np.array([breaks[0] + margin, breaks[-1] - margin])
 
@@ -165,7 +165,7 @@ def _bands(breaks: np.ndarray, right: bool, closed: bool) -> list[str]:
 
 
 def as_numeric(x: pd.Series, *, _state: State) -> pd.Series:
-    """A factor gives its levels' positions from 1, as in R. Dates and durations give days."""
+    """Convert to numbers. As in R, a factor gives its codes from 1; dates and durations, days."""
     if isinstance(x.dtype, pd.CategoricalDtype):
         codes = places(x, _state.setdefault("levels", levels_of(x)))
         return pd.Series(codes + 1.0, x.index).mask(codes < 0)
@@ -191,7 +191,7 @@ def quantile(x: pd.Series, probs: Any = (0, 0.25, 0.5, 0.75, 1), *, na_rm: bool 
 
 
 def summary(method: str) -> Any:
-    """R's function for a pandas method, such as `sd` for `std`. Missing values are left out."""
+    """Make R's function from a pandas method, such as `sd` from `std`; it skips missing values."""
     return lambda x, *, na_rm=True: getattr(pd.Series(x), method)()
 
 
@@ -204,7 +204,7 @@ def natural_spline(
     *,
     _state: State,
 ) -> dict[int, np.ndarray]:
-    """R's `ns`: the cubic B-splines, combined so that they are straight past the outer knots."""
+    """Build R's `ns` basis: cubic B-splines, combined to be linear beyond the outer knots."""
     from scipy.interpolate import BSpline
 
     values = x.to_numpy(float)

@@ -48,12 +48,12 @@ def binary(sign: ast.operator, left: Any, right: Any) -> Any:
 
 
 def _counted(value: Any) -> Any:
-    """True counts as 1. NumPy would read a sum of truths as 'or'."""
+    """Convert booleans to 0 and 1, since NumPy would read their sum as a logical 'or'."""
     return value * 1 if getattr(value, "dtype", np.dtype(float)).kind == "b" else value
 
 
 def compare(sign: ast.cmpop, left: Any, right: Any) -> Any:
-    """A comparison of two columns, or of a column with a value or with a list of them."""
+    """Compare two columns, or a column with a value or with a list of values."""
     if isinstance(sign, ast.In | ast.NotIn):
         found = pd.Series(places(left, right if np.ndim(right) else [right]) >= 0, left.index)
         return found if isinstance(sign, ast.In) else ~found
@@ -71,7 +71,7 @@ def compare(sign: ast.cmpop, left: Any, right: Any) -> Any:
 
 
 def _rank(value: Any, category: pd.Series) -> Any:
-    """The place of a value, or of each of a column's, in the category's order."""
+    """Return the rank of a value, or of each value of a column, in an ordered factor's levels."""
     if not category.cat.ordered:
         raise InputError(
             "the factor's levels have no order. Give them one, as in "

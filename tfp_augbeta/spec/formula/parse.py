@@ -12,6 +12,7 @@ from tfp_augbeta.spec.formula.syntax import unquoted as unquoted
 
 _NAME = r"`[^`]+`|[^\W\d][\w.]*"
 _LIBRARY = ("np", "contr", "Treatment", "Sum", "Helmert", "Diff", "Poly", "TRUE", "FALSE")
+# These limits bound the work that one formula can ask of the parser and of the fit.
 MOST_CHARACTERS = 20_000
 MOST_GROUP_TERMS = 50
 MOST_KNOTS = 50
@@ -19,7 +20,7 @@ MOST_KNOTS = 50
 
 @dataclass(frozen=True)
 class GroupTerm:
-    """One `(effects | tag | factor)`, with `factor` the columns whose combinations are levels."""
+    """A group term, `(effects | tag | factor)`; the columns in `factor` combine into its levels."""
 
     effects: str
     factor: tuple[str, ...]
@@ -29,7 +30,7 @@ class GroupTerm:
 
 @dataclass(frozen=True)
 class SmoothTerm:
-    """One `s(variable, by=, k=)`."""
+    """A smooth term, `s(variable, by=, k=)`."""
 
     variable: str
     by: str | None
@@ -41,7 +42,7 @@ class SmoothTerm:
 
     @property
     def line(self) -> str:
-        """The fixed terms of its straight part, which has no penalty."""
+        """Return the fixed terms of the smooth's linear part, which has no penalty."""
         return f"{self.by} + {self.by}:{self.variable}" if self.by else self.variable
 
 
@@ -65,7 +66,7 @@ class Formula:
         return split(self.text, "~")[-1]
 
     def variables(self, columns: Collection[str]) -> list[str]:
-        """The names that the right-hand side reads from the data."""
+        """List the names that the right-hand side reads from the data."""
         parts = [self.fixed, *self.offsets, *(term.effects for term in self.groups)]
         names = [name for part in parts for name in variables(part, columns)]
         return names + [name for term in self.groups for name in term.factor]
@@ -129,14 +130,14 @@ def _two_columns(successes: str, failures: str = "failures") -> InputError:
 
 
 def as_code(text: str, columns: Collection[str]) -> str:
-    """A column's name, or code on the columns, as it would be read in a formula."""
+    """Rewrite a column's name, or code on the columns, as it would be read in a formula."""
     if text in columns:
         return text if text.isidentifier() and not keyword.iskeyword(text) else f"`{text}`"
     return runnable(python_names(text.strip(), columns), code=True)
 
 
 def variables(expression: str, columns: Collection[str]) -> list[str]:
-    """The names that an expression reads from the data, whether or not they are there."""
+    """List the names that an expression reads from the data, whether or not the data have them."""
     names = []
     pattern = rf"""Q\(["'](.*?)["']\)|"[^"]*"|'[^']*'|(?<![\w.])({_NAME})(\s*(?:\(|=(?!=)))?"""
     for quoted, name, called in re.findall(pattern, expression):
@@ -151,7 +152,7 @@ def variables(expression: str, columns: Collection[str]) -> list[str]:
 
 
 def renames_levels(code: str) -> bool:
-    """Whether this is a call whose levels are not the values of its first argument."""
+    """Tell whether this is a call whose levels are not the values of its first argument."""
     function = code.partition("(")[0]
     if function not in ("factor", "ordered"):
         return function in ("cut", "ifelse", "as_character") and _is_call(code)
@@ -171,13 +172,13 @@ def _terms(side: str, text: str) -> Iterator[tuple[str, str]]:
 
 
 def _enclosed(term: str) -> str | None:
-    """What is inside, if one pair of parentheses holds the whole term."""
+    """Return the text inside a pair of parentheses that encloses the whole term, or else None."""
     outside = [position for position, _, stack in scan(term) if not stack]
     return term[1:-1].strip() if term[:1] == "(" and outside == [0, len(term) - 1] else None
 
 
 def _arguments(function: str, term: str) -> str | None:
-    """If the whole term is a call of this function."""
+    """Return the arguments' text if the whole term is a call of this function, or else None."""
     return _enclosed(term.removeprefix(function).strip()) if term.startswith(function) else None
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterator
 from tfp_augbeta.errors import InputError
 
 QUOTED = r"""`[^`]*`|"[^"]*"|'[^']*'"""
-MOST_DEPTH = 30
+MOST_DEPTH = 30  # Brackets are respelled recursively, so their nesting must be bounded.
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _OPERATORS = ("and", "or", "not", "in", "is", "if", "else", "for", "True", "False", "None")
 _CONSTANTS = {"Inf": "np.inf", "pi": "np.pi", "NA": "np.nan", "NULL": "None"}
@@ -24,7 +24,7 @@ _COMPARISON = r"[^&|,=]*(?:[<>=!]=|[<>]|\bin\b)(?:[^&|,=]|[<>=!]=)*?"
 
 
 def scan(text: str) -> Iterator[tuple[int, str, list[str]]]:
-    """Each unquoted character, with its position and the brackets that are open before it."""
+    """Yield each position, its character ("_" if quoted) and the brackets that are open there."""
     hidden = re.sub(QUOTED, lambda match: "_" * len(match[0]), text)
     stack: list[str] = []
     for position, character in enumerate(hidden):
@@ -42,18 +42,18 @@ def scan(text: str) -> Iterator[tuple[int, str, list[str]]]:
 
 
 def _is_call(text: str, bracket: int) -> bool:
-    """Whether the bracket at this position opens code, and not a group of terms."""
+    """Tell whether the bracket at this position opens code, rather than a group of terms."""
     return text[bracket] == "{" or bool(re.match(r"[\w)\]]", text[bracket - 1 : bracket]))
 
 
 def split(text: str, separator: str) -> list[str]:
-    """The parts between the separators that stand outside all brackets and quotes."""
+    """Split the text at the separators that stand outside all brackets and quotes."""
     cuts = [at for at, character, stack in scan(text) if character == separator and not stack]
     return [text[a + 1 : b].strip() for a, b in zip([-1, *cuts], [*cuts, len(text)], strict=True)]
 
 
 def unquoted(expression: str) -> str:
-    """A name without its backticks; any other expression as it is."""
+    """Strip the backticks from a name, and return any other expression as it is."""
     return expression[1:-1] if re.fullmatch(r"`[^`]+`", expression) else expression
 
 
@@ -86,7 +86,7 @@ def python_names(text: str, columns: Collection[str]) -> str:
 
 
 def runnable(text: str, code: bool = False) -> str:
-    """Respell the operators of some terms and of the calls in them, or of `code`."""
+    """Translate R's operators to Python's, in model terms or, with `code`, in an expression."""
     return text if unquoted(text) != text else _respelled(text, code, "(")
 
 
@@ -119,7 +119,7 @@ def _keyword_quoted(quoted: str) -> str:
 
 
 def _replaced(text: str, pattern: str, replacement: Callable[..., str]) -> str:
-    """Replace each match outside brackets and quotes, from the left. It is given the groups."""
+    """Replace each match outside brackets and quotes with `replacement(*groups)`, from the left."""
     while match := re.search(pattern, _outline(text)):
         groups = [text[slice(*match.span(number + 1))] for number in range(match.re.groups)]
         text = text[: match.start()] + replacement(*groups) + text[match.end() :]

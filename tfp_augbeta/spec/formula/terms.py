@@ -11,11 +11,11 @@ from tfp_augbeta.errors import InputError
 from tfp_augbeta.spec.formula.expressions import evaluating
 from tfp_augbeta.spec.formula.syntax import QUOTED
 
-MOST_TERMS = 5_000
+MOST_TERMS = 5_000  # Crossing n variables gives 2^n - 1 terms, and formulaic would form them all.
 
 
 def read_terms(terms: str) -> Any:
-    """formulaic's `ModelSpec`, which has seen no rows. No code in the terms is run."""
+    """Parse terms into a formulaic `ModelSpec`, without reading any rows or running any code."""
     # formulaic counts the brackets inside quotes too, as in '(30, 50]', unless they are escaped.
     escaped = re.sub(QUOTED, lambda match: _escaped(match[0]), terms)
     with evaluating(terms):
@@ -37,14 +37,14 @@ def _escaped(quoted: str) -> str:
 
 
 def factors_of(encoding: Any, *methods: str) -> list[str]:
-    """The factors, or those that formulaic finds by these methods: "lookup" or "python"."""
+    """List the terms' factors, or only the columns ("lookup") or the code ("python") among them."""
     factors = (factor for term in encoding.formula for factor in term.factors)
     wanted = methods or ("lookup", "python", "literal")
     return list(dict.fromkeys(f.expr for f in factors if f.eval_method.value in wanted))
 
 
 def _expansion(tree: Any) -> int:
-    """How many terms formulaic would form before it merges repeats, counted up to the limit."""
+    """Count the terms that formulaic would form before it merges repeats, up to the limit."""
     nodes = [tree]
     for node in nodes:  # A long sum is a tree too deep for recursion.
         nodes.extend(getattr(node, "args", ()))

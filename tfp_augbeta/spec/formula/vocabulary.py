@@ -125,14 +125,14 @@ AS_A_COLUMN = "Compute it as a column of the data."
 
 
 def usage(name: str) -> str:
-    """A sentence that shows how to call a function."""
+    """Return a sentence that shows how to call a function."""
     if name in _EXAMPLES:
         return f"Write it like {_EXAMPLES[name]}."
     return "Check its arguments and the columns' types, or compute it as a column of the data."
 
 
 def in_place_of(name: str) -> str:
-    """A sentence that says what to write for a function that is not offered."""
+    """Return a sentence that says what to write for a function that is not offered."""
     for names, advice in _IN_PLACE_OF.items():
         if name in names:
             return advice
