@@ -29,7 +29,7 @@ LAYERS = [
     "__main__",
 ]
 INFERENCE_LAYERS = [
-    "__init__ population progress rows settings",
+    "__init__ population progress settings tuning",
     "problem",
     "reparam",
     "marginal",

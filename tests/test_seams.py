@@ -45,6 +45,7 @@ def answers(model):
     rest = problem.tensors((surrogate, origin, np.full((1, problem.dimension), 0.1)), "float64")
     parts = (shards.shard_of(problem, problem.arrays, sites, index, 2) for index in range(2))
     shares = [shards._share(problem.structure, problem.tensors(p, "float64"), *rest) for p in parts]
+    # The subjects' order depends on their rows, so only the density and its slope in θ compare.
     nuts = model.fit(seed=1, chains=2, thin=1)
     truth = {"b_mean[Intercept]": 1, "b_mean[x]": 0.3, "sd_id[mean:Intercept]": 0.5}
     return {
@@ -52,7 +53,7 @@ def answers(model):
         "advi": model.fit("advi", seed=1).summary()["estimate"],
         "quadrature": model.fit("ml").summary()["estimate"],
         "laplace": model.fit("ml", nodes=1).summary()["estimate"],
-        "shards": sum(shares).numpy(),
+        "shards": sum(shares).numpy()[:, : 1 + problem.structure.size],
         "cpo": nuts.criteria(draws=500).lpml,
         "simulate": model.simulate(truth, seed=1)["y"],
     }

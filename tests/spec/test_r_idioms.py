@@ -207,6 +207,22 @@ def test_a_refusal_says_what_to_write(terms, remedy):
         model(terms)
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "ifelse(time / trt > 1, 1, 0)",
+        "ifelse(time / trt, 1, 0)",
+        "as.logical(time / trt)",
+        "xor(time / trt, smoker)",
+        "I(!(time / trt))",
+        "I((time / trt) & age > 40)",
+    ],
+)
+def test_a_condition_of_zero_over_zero_is_neither_true_nor_false(code):
+    with pytest.raises(ab.InputError, match="rows"):
+        model(code)
+
+
 def test_a_median_is_that_of_the_fit():
     built, old = model("I(age > age.median())"), np.median(AGE) < AGE
     assert_array_equal(built.with_data(DATA[old]).dataset.matrices["mean"][:, 1], 1)

@@ -13,7 +13,7 @@ import threading
 import traceback
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -59,9 +59,6 @@ def _fewer_collections() -> Iterator[None]:
         gc.collect()  # After a partial collection, a full one would soon scan them all again.
     finally:
         gc.set_threshold(young, *older)
-
-
-collector_paused = nullcontext  # `inference.run` still enters this, and it changes nothing.
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tfp_augbeta.backend.devices import find_device, kind_of
-from tfp_augbeta.backend.runtime import HOST, collector_paused, tf
+from tfp_augbeta.backend.runtime import HOST, tf
 from tfp_augbeta.errors import FitError, InputError
 from tfp_augbeta.inference import float_precision
 from tfp_augbeta.inference.marginal.cohort import objective_for
@@ -65,7 +65,7 @@ def run(
         settings = replace(settings, strategy=None)  # TensorFlow's default has no devices to list.
     dtype = checkpoint.start.get("dtype", settings.dtype) if checkpoint else settings.dtype
     device = _device(settings, wide=settings.method == "ml" or dtype == "float64")
-    with collector_paused(), tf.device(HOST):
+    with tf.device(HOST):
         if settings.strategy is not None:
             from tfp_augbeta.inference.mcmc.checkpoint import fingerprints
             from tfp_augbeta.inference.mcmc.shards import agreed

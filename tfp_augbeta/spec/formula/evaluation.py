@@ -134,6 +134,9 @@ class Evaluation:
                     f"'{ast.unparse(part)}' is a list, where one value is needed. To test for any "
                     "of several values, write x %in% c(1, 2)."
                 )
+        if self.first:
+            for place in _conditions(node, len(values)):
+                values[place] = _true_false_or_missing(values[place])
         return self._attempt(node, function, values)
 
     def _comparison(self, node: ast.expr, sign: ast.cmpop, left: ast.expr, right: ast.expr) -> Any:
@@ -205,6 +208,21 @@ class Evaluation:
         else:
             source._attempt(node, self._function(node, _state=learned), values)
         return learned
+
+
+def _conditions(node: ast.expr, count: int) -> range:
+    """Return the places of a node's operands that are read as true or false."""
+    if isinstance(getattr(node, "op", None), ast.Not | ast.Invert | ast.BitAnd | ast.BitOr):
+        return range(count)
+    name = called(node)
+    return range(count if name in ("xor", "as_logical") else min(count, name == "ifelse"))
+
+
+def _true_false_or_missing(value: Any) -> Any:
+    """Keep a condition such as 0 / 0 missing, as R does, though it is not equal to 0."""
+    if isinstance(value, pd.Series) and value.dtype.kind == "f" and value.isna().any():
+        return (value != 0).astype("boolean").mask(value.isna())
+    return value
 
 
 def _check_size(sizes: list[Any]) -> None:
