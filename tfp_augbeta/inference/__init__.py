@@ -1,1 +1,1 @@
-"""From a joint distribution to a posterior."""
+"""These modules fit a joint distribution by ADVI, NUTS or maximum likelihood."""

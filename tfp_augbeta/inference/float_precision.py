@@ -13,14 +13,16 @@ from tfp_augbeta.inference.problem import Problem
 from tfp_augbeta.inference.reparam.surrogate import Surrogate
 from tfp_augbeta.inference.reparam.target import Geometry, locate, log_density
 from tfp_augbeta.inference.reparam.transport import Sites
+from tfp_augbeta.inference.tuning import FLOAT_CHECK_BUDGET, UNCOMPILED_WORK
 from tfp_augbeta.inference.vi.fit import VariationalFit
 from tfp_augbeta.joint.arrays import Arrays
 from tfp_augbeta.joint.structure import Structure
 from tfp_augbeta.joint.terms import terms
 
-_DENSITY_ERROR = 0.05  # The sd between draws of the log density's error.
-_GRADIENT_ERROR = 0.05  # In posterior sds: how far the error could move the mode.
-_WORTH_COMPILING = 10**6  # Past this `Problem.work`, a check without XLA takes too much memory.
+_DENSITY_ERROR = 0.05  # The log density's error may have this sd between draws.
+_GRADIENT_ERROR = 0.05  # The gradient's error may move the mode by this many posterior sds.
+_FEWEST_DRAWS = 2  # The error's variance needs at least two draws.
+_MOST_DRAWS = 4  # Each draw costs an evaluation in float64.
 
 
 class Float32Error(ArithmeticError):
@@ -28,7 +30,7 @@ class Float32Error(ArithmeticError):
 
 
 def _run(problem: Problem, function: Callable[..., Any], *arguments: Any) -> Any:
-    if problem.work > _WORTH_COMPILING:
+    if problem.work > UNCOMPILED_WORK:
         return problem.bind(function, *arguments)(*arguments)
     return function(problem.structure, *arguments)
 
@@ -36,7 +38,7 @@ def _run(problem: Problem, function: Callable[..., Any], *arguments: Any) -> Any
 def _typical_terms(
     structure: Structure, arrays: Arrays, geometry: Geometry, position: Tensor
 ) -> tuple[Tensor, list[Tensor], list[Tensor]]:
-    """The rows' total, then each factor's mean log density and mean log determinant."""
+    """Return the rows' log-likelihood, and each factor's mean log density and log Jacobian."""
     point = locate(structure, arrays, geometry, position)[0]
     model = terms(structure, arrays, point.population, point.effects)
     return (
@@ -47,7 +49,7 @@ def _typical_terms(
 
 
 def levelled(problem: Problem, surrogate: Surrogate, sites: Sites) -> tuple[Arrays, Geometry]:
-    """Arrays and a geometry whose long sums are each near zero over the posterior."""
+    """Set the origins so that each long sum is near zero, where float32 is most accurate."""
     geometry = Geometry(surrogate, sites, np.zeros(len(sites.factors)))
     position = np.random.default_rng(0).standard_normal(problem.dimension)
     position[: problem.structure.size] = 0
@@ -64,7 +66,7 @@ def levelled(problem: Problem, surrogate: Surrogate, sites: Sites) -> tuple[Arra
 def holds_at_draws(
     problem: Problem, arrays: Arrays, geometry: Geometry, positions: np.ndarray, narrow: np.ndarray
 ) -> bool:
-    """Whether these float32 log densities differ from float64's by no more than a constant."""
+    """Say whether the float32 log densities `narrow` match float64's up to a constant."""
     given = problem.tensors((arrays, geometry), "float64")
     batches = (problem.tensors(batch, "float64") for batch in problem.batches(positions))
     wide = np.concatenate([_run(problem, log_density, *given, batch) for batch in batches])
@@ -73,7 +75,7 @@ def holds_at_draws(
 
 
 def _errors(thetas: np.ndarray, fitter: SiteFitter, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Of the bound's terms and of its gradient, at each theta with one draw of the noise."""
+    """Return float32's errors in the marginal log posterior's terms and gradient at each θ."""
     marginal, problem, random = (
         fitter.marginal,
         fitter.marginal.problem,
@@ -89,7 +91,7 @@ def _errors(thetas: np.ndarray, fitter: SiteFitter, seed: int) -> tuple[np.ndarr
         narrow = marginal.read(theta, problem.tensors(_copies(noise, count, subjects), "float32"))
         own = host.tensors((_copies(noise, 1, subjects), theta, np.ones(subjects)), "float64")
         exact = exact or host.bind(
-            marginal_log_prob, *given, *own, xla=problem.work > _WORTH_COMPILING
+            marginal_log_prob, *given, *own, xla=problem.work > UNCOMPILED_WORK
         )
         wide = exact(*given, *own)
         with np.errstate(invalid="ignore"):
@@ -106,7 +108,10 @@ def _copies(noise: list[np.ndarray], count: int, subjects: int) -> Nodes:
 def holds_at_surrogate(fit: VariationalFit, random: np.random.Generator) -> bool:
     """Say whether the marginal density and its gradient agree at draws from the variational fit."""
     chunks = fit.objective.fitters
-    count, surrogate = fit.objective.problem.affordable(400_000, 2, 4), fit.surrogate
+    count, surrogate = (
+        fit.objective.problem.affordable(FLOAT_CHECK_BUDGET, _FEWEST_DRAWS, _MOST_DRAWS),
+        fit.surrogate,
+    )
     thetas = surrogate.at(random.standard_normal((count, len(surrogate.mean))))
     pairs = zip(chunks, random.integers(2**62, size=len(chunks)).tolist(), strict=True)
     parts, gradients = zip(*on_all_cores(lambda pair: _errors(thetas, *pair), pairs), strict=True)

@@ -15,11 +15,11 @@ from tfp_augbeta.joint.structure import Structure
 if TYPE_CHECKING:
     from tfp_augbeta.model import Model
 
-MOST_ERROR = 1e-4  # Products in bfloat16 or TF32 err by 1e-3 or so.
+MOST_ERROR = 1e-4  # The relative error allowed. Products in bfloat16 or TF32 err by about 1e-3.
 
 
 def gradient(structure: Structure, arrays: Arrays, geometry: Geometry, position: Tensor) -> Tensor:
-    """Of what NUTS samples."""
+    """Return the gradient of the log density that NUTS samples."""
     with tf.GradientTape() as tape:
         tape.watch(position)
         value = log_density(structure, arrays, geometry, position)
@@ -27,7 +27,7 @@ def gradient(structure: Structure, arrays: Arrays, geometry: Geometry, position:
 
 
 def gradient_error(model: Model, device: str) -> float:
-    """The length of the error in a batch of gradients, as a share of their own length."""
+    """Return the relative error, in Euclidean norm, of a batch of gradients on this device."""
     problem = Problem(model.specification, model.dataset, capacity_for(model.dataset), device)
     position = 0.3 * np.random.default_rng(0).standard_normal((4, problem.dimension))
     given = problem.arrays, first_geometry(problem), position

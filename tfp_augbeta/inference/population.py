@@ -1,4 +1,4 @@
-"""From unconstrained coordinates to the population parameters."""
+"""Map the unconstrained vector θ to the population parameters."""
 
 from collections.abc import Sequence
 
@@ -12,14 +12,17 @@ from tfp_augbeta.joint.structure import Structure
 
 
 def constraints_of(structure: Structure) -> Constraints:
-    """The chart of the whole vector of population parameters."""
+    """Make the bijector from θ to the supports of all the population parameters."""
     return Constraints(
         [node.laws[index].support for node in structure.nodes for index in node.free]
     )
 
 
 def coefficient_mask(structure: Structure) -> np.ndarray:
-    """A coefficient's feature is its value, in which predictors are linear; others use theta."""
+    """Mark the coefficients in θ, whose sites respond to their constrained values.
+
+    Predictors are linear in those values. For other parameters the sites respond to θ itself.
+    """
     return np.array([node.kind == "b" for node in structure.nodes for _ in node.free])
 
 
@@ -30,7 +33,7 @@ def _replaced(vector: Tensor, span: slice, part: Tensor) -> Tensor:
 def constrained(
     structure: Structure, constraints: Constraints, smoothing: Sequence[Smoothing], theta: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The nodes' free entries, the features to which the sites respond, and the log determinant.
+    """Return the nodes' free entries, the features that sites respond to, and the log Jacobian.
 
     The weights of smooths go through their own site, as a level's effects do.
     """

@@ -1,4 +1,4 @@
-"""Live progress on standard error."""
+"""Show a fit's progress on standard error."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -9,7 +9,7 @@ type Report = Callable[[str, int, int | None], None]
 
 @contextmanager
 def reporting(wanted: bool | None) -> Iterator[Report]:
-    """Give a `report(stage, done, total)`. Unless told, it shows in terminals and notebooks."""
+    """Yield a `report(stage, done, total)`, which by default shows in terminals and notebooks."""
     terminal = bool(sys.stderr and sys.stderr.isatty())
     if terminal and wanted is not False:
         with _bar() as report:
@@ -46,7 +46,7 @@ def _bar() -> Iterator[Report]:
 
 
 def _lines() -> Report:
-    """For a log or a notebook: a line for each stage, and for each quarter of one."""
+    """Report to a log or a notebook, with a line for each stage and each quarter of one."""
     last = None
 
     def report(stage: str, done: int, total: int | None) -> None:
