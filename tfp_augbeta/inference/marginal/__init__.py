@@ -1,1 +1,1 @@
-"""The marginal posterior of the population parameters, with the group effects integrated out."""
+"""These modules integrate out the group effects, leaving the marginal posterior of θ."""

@@ -1,4 +1,7 @@
-"""The probe at several points in one call, since a call costs more than a small model's probe."""
+"""Evaluate the marginal log posterior and its gradient at several values of θ in one call.
+
+For a small model, calling the compiled program costs more than one evaluation does.
+"""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,12 +14,12 @@ from tfp_augbeta.joint.structure import Structure
 
 
 class BatchedTerms(NamedTuple):
-    """A row for each point.
+    """These are the results of a batched evaluation, with one row for each value of θ.
 
     Attributes
     ----------
     terms
-        `[points, subjects + 1]`, which sum to the bound. Float32 is too narrow for that sum.
+        `[points, subjects + 1]`, which sum to the log posterior. The sum needs float64.
     noise
         `[points, K, subjects]`: the subjects' mean noise.
     """
@@ -35,21 +38,21 @@ def batched_marginal_log_prob(
     count: Tensor,
     share: Tensor,
 ) -> tuple[BatchedTerms, MarginalTerms]:
-    """Evaluate at the first `count` of the thetas. The last of those gives the whole reading."""
+    """Evaluate at the first `count` rows of `thetas`; also return the last one's full terms."""
 
-    def row(marginal_terms: MarginalTerms) -> BatchedTerms:
+    def row(terms: MarginalTerms) -> BatchedTerms:
         parts = tf.unstack(nodes.noise[-1], axis=1) if nodes.noise else []
-        means = [tf.reduce_sum(marginal_terms.weights * part, 0) for part in parts]
+        means = [tf.reduce_sum(terms.weights * part, 0) for part in parts]
         return BatchedTerms(
-            tf.concat([marginal_terms.subjects, marginal_terms.rest[None]], 0),
-            marginal_terms.gradient,
-            tf.stack(means) if means else marginal_terms.weights[:0],
+            tf.concat([terms.subjects, terms.rest[None]], 0),
+            terms.gradient,
+            tf.stack(means) if means else terms.weights[:0],
         )
 
     at = partial(marginal_log_prob, structure, arrays, sites, nodes)
     if thetas.shape[0] == 1:
-        marginal_terms = at(thetas[0], share)
-        return BatchedTerms(*(part[None] for part in row(marginal_terms))), marginal_terms
+        terms = at(thetas[0], share)
+        return BatchedTerms(*(part[None] for part in row(terms))), terms
     # Traced ahead of the loop, which must start from arrays of the same shapes.
     traced = tf.function(at, autograph=False).get_concrete_function(thetas[0], share)
     shapes = tf.nest.flatten(traced.structured_outputs)
@@ -60,14 +63,11 @@ def batched_marginal_log_prob(
         return tf.nest.pack_sequence_as(traced.structured_outputs, kept)
 
     def step(index: Tensor, tables: list[Any], leaves: list[Tensor]) -> tuple[Any, ...]:
-        marginal_terms = traced(thetas[index], share)
-        pairs = zip(leaves, tf.nest.flatten(marginal_terms), strict=True)
+        terms = traced(thetas[index], share)
+        pairs = zip(leaves, tf.nest.flatten(terms), strict=True)
         return (
             index + 1,
-            [
-                table.write(index, part)
-                for table, part in zip(tables, row(marginal_terms), strict=True)
-            ],
+            [table.write(index, part) for table, part in zip(tables, row(terms), strict=True)],
             [old if new is None else new for old, new in pairs],
         )
 

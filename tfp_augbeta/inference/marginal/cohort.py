@@ -1,4 +1,4 @@
-"""The bound of a large cohort, as a sum over chunks of subjects that share one program."""
+"""Sum a large cohort's marginal log posterior over chunks of subjects that share a program."""
 
 from copy import copy
 from functools import partial
@@ -20,11 +20,15 @@ from tfp_augbeta.joint.layout import common_capacity
 from tfp_augbeta.spec.dataset import Dataset
 from tfp_augbeta.spec.design import triangular_factor
 
-_LEAST_WORK = 250_000
-_LEAST_SUBJECTS = 4000
-_CHUNK_WORK = 120_000
-NODES = 16  # For one effect. They double with each further effect, up to four.
+_LEAST_WORK = 250_000  # Data are cut into chunks only past this `Problem.work`,
+_LEAST_SUBJECTS = 4000  # and past this many subjects, when the posterior is nearly normal.
+_CHUNK_WORK = 120_000  # Each chunk's work. Smaller chunks need less memory and more calls.
+NODES = 16  # Lattice nodes for one effect. They double with each further effect, up to four.
 _MINIBATCH = 12  # Chunks that give the curvature with which the search starts.
+# In a minibatch, each combination of columns must keep this share of its root mean square.
+_LEAST_SINGULAR_VALUE = 0.7
+_MINIBATCH_TOLERANCE = 3.0  # In posterior sds. It is loose, since this search only gives a start.
+_TOLERANCE = 0.3  # The search on all the chunks stops this many posterior sds from the mode.
 
 
 def objective_for(problem: Problem, dtype: str, random: np.random.Generator) -> Objective:
@@ -35,12 +39,12 @@ def objective_for(problem: Problem, dtype: str, random: np.random.Generator) -> 
 
 
 class Cohort(Objective):
-    """The marginal posterior as a sum over chunks, each a random sample of the subjects.
+    """This objective sums over chunks, each of which is a random sample of the subjects.
 
     Attributes
     ----------
     nodes
-        For each subject in an accurate evaluation.
+        The number of lattice nodes for each subject in an accurate evaluation.
     """
 
     nearly_normal = True
@@ -67,14 +71,14 @@ class Cohort(Objective):
         self._always_accurate = False
 
     def minibatch(self) -> Cohort:
-        """The first few chunks, weighted to stand for all; or all, if a column is too rare."""
+        """Return the first few chunks, weighted to stand for all, or all if a column is rare."""
         batch, some = copy(self), self.fitters[:_MINIBATCH]
         for name, whole in self.problem.dataset.matrices.items():
             part = np.concatenate(
                 [fitter.marginal.problem.dataset.matrices[name] for fitter in some]
             )
             units = triangular_factor(part) @ np.linalg.pinv(triangular_factor(whole))
-            if np.linalg.svd(units, compute_uv=False).min(initial=1) < 0.7:
+            if np.linalg.svd(units, compute_uv=False).min(initial=1) < _LEAST_SINGULAR_VALUE:
                 return batch
         batch.fitters, batch._weight = some, len(self.fitters) / len(some)
         return batch
@@ -87,7 +91,7 @@ class Cohort(Objective):
         return self.accurately(theta, seed, 2 * self.nodes)[1]
 
     def _gathered(self, parts: list[np.ndarray]) -> np.ndarray:
-        """From each chunk's `[..., its slots]` to the whole problem's."""
+        """Merge the chunks' `[..., slots]` arrays into one in the whole problem's layout."""
         whole = np.zeros((*parts[0].shape[:-1], self.problem.noise_shapes[0][1]), self.dtype)
         for fitter, slots, part in zip(self.fitters, self._slots, parts, strict=False):
             whole[..., slots] = part[..., fitter.marginal.problem.layout.slots[0]]
@@ -95,7 +99,7 @@ class Cohort(Objective):
 
     @property
     def sites(self) -> Sites:
-        """In the whole problem's layout."""
+        """Return the chunks' sites, merged into the whole problem's layout."""
         own, size = (
             [fitter.sites.factors[0] for fitter in self.fitters],
             self.problem.structure.size,
@@ -114,7 +118,7 @@ class Cohort(Objective):
         return Sites(self.fitters[0].sites.anchor, (site,))
 
     def _total(self, theta: np.ndarray, values: list[Value]) -> Value:
-        """Each chunk's value includes the prior, which must count once."""
+        """Sum the chunks' values. Each includes the prior, which must count only once."""
         marginal = self.fitters[0].marginal
         prior = marginal.read(theta, marginal.draws[0], np.zeros(marginal.inner.shape[-1]))
         log_prob, gradient = float(prior.rest), np.array(prior.gradient, float)
@@ -137,7 +141,7 @@ class Cohort(Objective):
         return [self.at(theta) for theta in thetas]
 
     def _on_lattices(self, theta: np.ndarray, seed: int, nodes: int) -> list[Value]:
-        """Each chunk's value, with this many nodes for each subject."""
+        """Evaluate each chunk on a lattice with this many nodes for each subject."""
 
         def evaluate(index: int) -> Value:
             marginal = self.fitters[index].marginal
@@ -149,12 +153,12 @@ class Cohort(Objective):
         return [evaluate(0), *on_all_cores(evaluate, range(1, len(self.fitters)))]
 
     def accurately(self, theta: np.ndarray, seed: int, nodes: int) -> tuple[float, np.ndarray]:
-        """The log posterior and its gradient, on a lattice of this many nodes for each subject."""
+        """Return the log posterior and its gradient, with `nodes` lattice nodes a subject."""
         total = self._total(theta, self._on_lattices(theta, seed, nodes))
         return total.log_prob, total.gradient
 
     def find_mode(self) -> Mode:
-        """One chunk gives a start, a minibatch the curvature, and accurate gradients the mode."""
+        """Start at one chunk's mode, then run BFGS on a minibatch and on all the chunks."""
         first, *others = self.fitters
         mode = find_mode(first, self.problem.start())
 
@@ -167,11 +171,11 @@ class Cohort(Objective):
         on_all_cores(settle, others)
         to_units, batch = np.linalg.inv(self.problem.unit_steps()), self.minibatch()
         theta, scale = mode.theta, mode.scale / np.sqrt(len(self.fitters))
-        for part, close in ((batch, 3.0), (self, 0.3)):
+        for part, close in ((batch, _MINIBATCH_TOLERANCE), (self, _TOLERANCE)):
             scale = rescaled(batch, theta, batch.at(theta), scale, to_units)
             density = partial(part.accurately, seed=0, nodes=part.nodes)
-            top = bfgs(density, Mode(theta, scale), to_units, close)
-            theta, scale = top.theta, top.scale
+            optimum = bfgs(density, Mode(theta, scale), to_units, close)
+            theta, scale = optimum.theta, optimum.scale
             if part is batch:
                 self.refit(theta)
         return Mode(theta, scale)

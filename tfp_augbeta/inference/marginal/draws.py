@@ -14,7 +14,11 @@ from tfp_augbeta.inference.settings import Settings
 def surrogate_draws(
     problem: Problem, geometry: Geometry, settings: Settings, random: np.random.Generator
 ) -> tuple[np.ndarray, dict[str, np.ndarray], Callable[[], dict[str, np.ndarray]], int]:
-    """Standard normal draws, the labels' values at them, and the effects at every few of them."""
+    """Draw from the surrogate and the transport.
+
+    Returns the standard normal draws, each label's values at them, a function that gives the
+    effects at every `step`th draw, and `step`.
+    """
     size = problem.structure.size
     step, noise_seed = settings.effect_step(problem.dimension), random.integers(2**63)
     # The draws that keep their effects come in opposite pairs, which makes their means exact.

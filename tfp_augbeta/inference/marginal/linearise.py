@@ -14,11 +14,15 @@ from tfp_augbeta.inference.marginal.posterior import MarginalPosterior
 from tfp_augbeta.inference.reparam.sites import Linearisation
 from tfp_augbeta.spec.covariance import cholesky, solve_lower, solve_upper
 
+_RIDGE = 1e-4  # This relative ridge keeps the regression solvable when predictors are collinear.
+
 
 def linearise(
     marginal: MarginalPosterior, theta: np.ndarray, draws: Sequence[Nodes], trust: float
 ) -> Linearisation | None:
-    """Regress under a mixture of the importance weights, by `trust`, and the nodes' own.
+    """Regress the scores on the predictors, by weighted least squares over the nodes.
+
+    The weights mix the importance weights, with share `trust`, and the quadrature weights.
 
     Returns None if the density overflows at a node.
     """
@@ -32,7 +36,7 @@ def linearise(
         effects = [effect.numpy() for effect in found.effects]
 
         def mean(values: np.ndarray) -> np.ndarray:
-            """An outer factor has one draw, and the innermost has a value at each node."""
+            """Average the effects over the outer draws, and the subjects' over the nodes too."""
             outer = values.ndim == 2
             return values / len(draws) if outer else np.einsum("mi,mki->ki", shares, values)
 
@@ -74,7 +78,7 @@ def linearise(
 
         spread = [[moment(weighted[a], predictors[b]) for b in range(a + 1)] for a in range(size)]
         for row in spread:
-            row[-1] = row[-1] * (1 + 1e-4) + 1e-14
+            row[-1] = row[-1] * (1 + _RIDGE) + 1e-14
         factor = cholesky(spread, lambda entry: entry**-0.5)
         slopes = np.array(
             [

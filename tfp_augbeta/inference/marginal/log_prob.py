@@ -1,4 +1,4 @@
-"""The program behind the variational fit: each subject's effects integrated over fixed nodes."""
+"""Compute the marginal log posterior, with each subject's effects integrated on fixed nodes."""
 
 import math
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ _FUSED_SUM = 4096  # XLA fuses a sum of fewer cells with the density, and then v
 
 
 class Nodes(NamedTuple):
-    """Where to evaluate.
+    """These are the quadrature nodes and their weights, in the transport's noise coordinates.
 
     Attributes
     ----------
@@ -31,14 +31,14 @@ class Nodes(NamedTuple):
 
 
 class MarginalTerms(NamedTuple):
-    """What one evaluation gives.
+    """These are the marginal log posterior's terms at one θ, and the by-products of computing it.
 
     Attributes
     ----------
     subjects, rest
         Each subject's log integral, and the log density of everything else.
     gradient
-        Of their sum, with respect to the population parameters.
+        The gradient of their sum with respect to the population parameters.
     weights
         `[nodes, subjects]`: each node's share of its subject's integral.
     scores
@@ -72,7 +72,7 @@ def marginal_log_prob(
     share: Tensor,
     outer_shares: Sequence[Tensor] = (),
 ) -> MarginalTerms:
-    """Evaluate the importance-weighted bound.
+    """Evaluate the importance-weighted estimate of the marginal log posterior, and its gradient.
 
     In the gradient each subject counts `share` times, which lets sets of nodes be joined.
     `outer_shares` does the same for the levels of each outer factor.
@@ -132,9 +132,10 @@ def marginal_log_prob(
 def _each_node(
     response: Response, predictors: dict[str, Tensor], count: int
 ) -> tuple[Tensor, dict[str, Tensor]]:
-    """Each cell's log-likelihood, and the scores. In a loop, the density's arrays stay in cache.
+    """Return each cell's log-likelihood and scores at every node.
 
-    The cells are summed outside it, where XLA cannot fuse the sum with the density.
+    A loop over the nodes keeps the density's arrays in cache. The cells are summed outside it,
+    where XLA cannot fuse the sum with the density.
     """
 
     def at_node(node: Tensor) -> tuple[Tensor, dict[str, Tensor]]:

@@ -1,4 +1,4 @@
-"""What a search or a variational fit asks of the marginal posterior, however the data are held."""
+"""Give the mode search and ADVI one interface to the marginal posterior, whole or in chunks."""
 
 from abc import ABC, abstractmethod
 
@@ -16,7 +16,9 @@ from tfp_augbeta.inference.tuning import REFINEMENT
 
 
 class Objective(ABC):
-    """The marginal log posterior of θ and its gradient, on a usual rule and on a finer one.
+    """An objective gives the marginal log posterior of θ and its gradient, by quadrature.
+
+    It has a usual rule, which is cheap, and a finer one that corrects and checks it.
 
     Attributes
     ----------
@@ -40,7 +42,7 @@ class Objective(ABC):
     @property
     @abstractmethod
     def sites(self) -> Sites:
-        """The transport's present sites, in the layout of the whole problem."""
+        """Return the transport's present sites, in the layout of the whole problem."""
 
     @abstractmethod
     def at_each(self, thetas: np.ndarray) -> list[Value]:
@@ -68,7 +70,7 @@ class Objective(ABC):
 
 
 class WholeData(Objective):
-    """The objective of a data set that one call of the compiled program takes whole."""
+    """This objective evaluates the whole data set in one call of the compiled program."""
 
     undivided: MarginalPosterior
 

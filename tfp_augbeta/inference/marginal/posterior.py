@@ -1,4 +1,4 @@
-"""The log posterior of the population parameters, with the group effects integrated out.
+"""Evaluate the log posterior of the population parameters, with the effects integrated out.
 
 Subjects are integrated by importance weights on the transport's nodes. Outer factors are averaged
 over fixed draws, which makes the result a lower bound. A plain ELBO for the subjects as well
@@ -17,14 +17,16 @@ from tfp_augbeta.inference.marginal.log_prob import MarginalTerms, Nodes
 from tfp_augbeta.inference.marginal.quadrature import log_normal_density, spherical_rule
 from tfp_augbeta.inference.problem import Problem
 from tfp_augbeta.inference.reparam.transport import Sites
+from tfp_augbeta.inference.tuning import NODE_BUDGET, SMALL_WORK, TWO_PAIRS_WORK
 
-_NODE_BUDGET = 400_000  # Units of Problem.work that cost next to nothing.
-_SMALL_WORK = 30_000  # Under this, a call of the program costs about as much as a point in it.
-_POINTS = 16  # For one call, if so.
+_POINTS = 16  # A small model is evaluated at up to this many values of θ in one call.
+_FEWEST_RADII_BY_EFFECTS = {1: 4, 2: 3, 3: 3}  # Fewer effects give fewer nodes on each radius.
+_FEWEST_RADII = 2  # With four or more effects a subject, this gives at least 16 nodes.
+_MOST_RADII = 8  # For one effect, this is Gauss-Hermite quadrature with 16 nodes.
 
 
 class Value(NamedTuple):
-    """The bound and its gradient.
+    """This is the marginal log posterior and its gradient at one θ.
 
     `noise` is the `[K, subjects]` mean noise: zero if the transport has the means right.
     """
@@ -39,7 +41,7 @@ class Value(NamedTuple):
 
 
 class MarginalPosterior:
-    """Evaluates the bound under the sites that it was last given."""
+    """This evaluates the marginal log posterior, using the sites that it was last given."""
 
     def __init__(self, problem: Problem, dtype: str, sites: Sites, random: np.random.Generator):
         self.problem, self.dtype, self._random = problem, dtype, random
@@ -47,14 +49,16 @@ class MarginalPosterior:
         self.use(sites)
         shapes = problem.noise_shapes
         self._dimension, self._subjects = shapes[-1] if shapes else (0, problem.layout.mask.size)
-        least = {1: 4, 2: 3, 3: 3}.get(self._dimension, 2)
-        self._radii = problem.affordable(_NODE_BUDGET // (2 * max(self._dimension, 1)), least, 8)
+        least = _FEWEST_RADII_BY_EFFECTS.get(self._dimension, _FEWEST_RADII)
+        self._radii = problem.affordable(
+            NODE_BUDGET // (2 * max(self._dimension, 1)), least, _MOST_RADII
+        )
         self.inner, self.probabilities = self._rule(random)
         log_weights = np.log(self.probabilities)[:, None] - log_normal_density(self.inner, 1)
         self._usual = problem.tensors(Nodes((self.inner,) if shapes else (), log_weights), dtype)
-        self.draws = self.outer_draws(1 if problem.work > 50_000 else 2)
+        self.draws = self.outer_draws(1 if problem.work > TWO_PAIRS_WORK else 2)
         self._ones = problem.tensors(np.ones(self._subjects), dtype)
-        self._points = _POINTS if problem.work < _SMALL_WORK else 1
+        self._points = _POINTS if problem.work < SMALL_WORK else 1
         self._batched = self._program(self.draws[0])
 
     def _arguments(
@@ -66,21 +70,21 @@ class MarginalPosterior:
         return self.arrays, self.sites, nodes, tf.constant(padded), tf.constant(len(thetas)), shares
 
     def _program(self, nodes: Nodes) -> Callable[..., tuple[BatchedTerms, MarginalTerms]]:
-        """For as many nodes as these."""
+        """Return the compiled program for rules with as many nodes as this one."""
         return self.problem.bind(
             batched_marginal_log_prob, *self._arguments(np.zeros((1, 1)), nodes)
         )
 
     @property
     def work(self) -> int:
-        """A rough cost of one evaluation."""
+        """Return the rough cost of one evaluation, in the units of `Problem.work`."""
         return self.problem.work * len(self.draws)
 
     def use(self, sites: Sites) -> None:
         self.sites = self.problem.tensors(sites, self.dtype)
 
     def _rule(self, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Nodes `[nodes, K, subjects]`, and their probabilities."""
+        """Make the usual rule's nodes `[nodes, K, subjects]` and their probabilities."""
         if not self._dimension:
             return np.zeros((1, 0, self._subjects), self.dtype), np.ones(1)
         nodes, masses = spherical_rule(self._dimension, self._radii, self._subjects, random)
@@ -94,7 +98,10 @@ class MarginalPosterior:
         )
 
     def outer_draws(self, pairs: int, random: np.random.Generator | None = None) -> list[Nodes]:
-        """Opposite pairs of random signs, which are exact for a quadratic with no cross terms."""
+        """Draw the outer factors' noise as antithetic pairs of random signs.
+
+        Their average is exact for a quadratic with no cross terms.
+        """
         shapes, random = self.problem.noise_shapes[:-1], random or self._random
         signs = [[random.choice([-1.0, 1.0], shape) for shape in shapes] for _ in range(pairs)]
         draws = [[side * part for part in draw] for draw in signs for side in (1, -1)]
@@ -110,14 +117,14 @@ class MarginalPosterior:
     def read(
         self, theta: np.ndarray, nodes: Nodes, share: np.ndarray | None = None
     ) -> MarginalTerms:
-        """One evaluation, as tensors."""
+        """Evaluate at one θ on these nodes, and return all the terms as tensors."""
         return self._run(theta[None], nodes, share)[1]
 
     def at(self, theta: np.ndarray) -> Value:
         return self.under(theta[None], self.draws)[0]
 
     def under(self, thetas: np.ndarray, draws: Sequence[Nodes]) -> list[Value]:
-        """For a few thetas, the average over these outer draws, each with its nodes."""
+        """Evaluate at a few values of θ, averaging over these outer draws and their nodes."""
         batches = [self._run(thetas, nodes)[0] for nodes in draws]
         with np.errstate(invalid="ignore", over="ignore"):
             terms, gradients, noise = (

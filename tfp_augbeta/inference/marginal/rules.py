@@ -1,4 +1,4 @@
-"""Rules for the subjects' integrals with more nodes than the bound has."""
+"""Integrate out the subjects' effects with more nodes than the usual rule has."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -15,9 +15,10 @@ _KEPT = 20_000_000  # Past this many numbers, the nodes are made anew for each e
 
 
 class Quadrature:
-    """A rule as a function of the population parameters. It is cut into sets that fit the probe.
+    """This gives the marginal log-likelihood and its gradient as a function of θ.
 
-    `outer` has a draw of each outer factor's noise.
+    The nodes are cut into sets of the size that the compiled program takes. `outer` has a draw of
+    each outer factor's noise.
     """
 
     def __init__(self, marginal: MarginalPosterior, count: int, outer: Sequence[Any] = ()):
@@ -28,11 +29,14 @@ class Quadrature:
         self._last: tuple[bytes, np.ndarray, np.ndarray] | None = None
 
     def _nodes(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`[nodes, K, subjects or 1]`, and `[nodes, subjects or 1]` for Lebesgue measure."""
+        """Return nodes `[nodes, K, subjects or 1]` and log weights `[nodes, subjects or 1]`.
+
+        The weights are for Lebesgue measure.
+        """
         raise NotImplementedError
 
     def set(self, index: int) -> Nodes:
-        """Return one of the sets, each of which has as many nodes as the bound."""
+        """Return one of the sets, each of which has as many nodes as the usual rule."""
         return self._kept[index] if self._kept else self._set(index)
 
     def _set(self, index: int) -> Nodes:
@@ -47,22 +51,20 @@ class Quadrature:
         return self.marginal.problem.tensors(nodes, self.marginal.dtype)
 
     def terms(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each subject's log-likelihood, and the gradient of their sum."""
+        """Return each subject's log-likelihood, and the gradient of their sum."""
         if self._last is None or self._last[0] != theta.tobytes():
             self._last = theta.tobytes(), *self._joined(theta)
         return self._last[1:]
 
     def _joined(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """One pass finds each set's share of each subject, and a second weighs the gradients."""
+        """Find each set's share of each subject's integral, then weight the gradients by it."""
 
         def read(index: int, share: np.ndarray | None = None) -> MarginalTerms:
             return self.marginal.read(theta, self.set(index), share)
 
         if self.sets == 1:
-            marginal_terms = read(0)
-            return np.array(marginal_terms.subjects, float), np.array(
-                marginal_terms.gradient, float
-            )
+            terms = read(0)
+            return np.array(terms.subjects, float), np.array(terms.gradient, float)
         logs = np.array(on_all_cores(lambda index: read(index).subjects, range(self.sets)), float)
         with np.errstate(invalid="ignore"):
             shares = np.exp(logs - (top := logs.max(axis=0)))
@@ -76,7 +78,7 @@ class Quadrature:
 
 
 class Lattice(Quadrature):
-    """Each subject has its own shift, so that their errors cancel instead of adding up."""
+    """This lattice rule is shifted at random for each subject, so that their errors cancel."""
 
     def __init__(
         self, marginal: MarginalPosterior, count: int, seed: int = 0, outer: Sequence[Any] = ()
@@ -90,7 +92,7 @@ class Lattice(Quadrature):
 
 
 class GaussHermite(Quadrature):
-    """The product of `each` nodes for every effect."""
+    """This is the product Gauss-Hermite rule, with `each` nodes for every effect."""
 
     def __init__(self, marginal: MarginalPosterior, each: int):
         from scipy.special import roots_hermitenorm

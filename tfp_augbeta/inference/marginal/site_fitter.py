@@ -8,13 +8,17 @@ from tfp_augbeta.inference.problem import Problem
 from tfp_augbeta.inference.reparam.sites import first_sites, fit_sites, narrowed
 from tfp_augbeta.inference.reparam.transport import Sites
 
-_LOST = 3.0  # In sds: the outermost nodes lie a little beyond this.
-_MOST_RECOVERIES = 12  # Each moves a predictor by up to 1.
-TRUST = 0.85  # The importance weights' share in a refit of the sites, once these are fair.
+_LOST = 3.0  # A subject this many sds from its site is lost: the outermost nodes lie just beyond.
+_MOST_RECOVERIES = 12  # Refits to recover lost subjects. Each moves a predictor by up to 1.
+TRUST = 0.85  # The importance weights' share in a refit, once the sites are roughly right.
+_MOST_SETTLING_STEPS = 12  # Refits that bring the first sites towards their subjects' modes.
+_SETTLED = 0.5  # Those refits stop once the effects are within this many sds of their sites.
+_RATE = 0.7  # A refit takes this share of Newton's step. Less is steadier but slower.
+_LONGEST_STEP = 1.5  # In sds. Importance weights say little about what lies beyond the nodes.
 
 
 class SiteFitter:
-    """Keeps a bound's sites up to date with the population parameters."""
+    """This refits the sites of a `MarginalPosterior` as the population parameters change."""
 
     def __init__(self, marginal: MarginalPosterior, sites: Sites):
         self.marginal, self.sites = marginal, sites
@@ -24,7 +28,7 @@ class SiteFitter:
 
     @classmethod
     def starting(cls, problem: Problem, dtype: str, random: np.random.Generator) -> SiteFitter:
-        """On sites that keep every effect near zero."""
+        """Make a fitter whose first sites keep every effect near zero."""
         sites = first_sites(problem, problem.start())
         return cls(MarginalPosterior(problem, dtype, sites, random), sites)
 
@@ -34,8 +38,8 @@ class SiteFitter:
 
     def settle(self, theta: np.ndarray) -> None:
         """Bring the first sites near their subjects' modes."""
-        for _ in range(12):
-            if self.refit(theta, trust=0) < 0.5:
+        for _ in range(_MOST_SETTLING_STEPS):
+            if self.refit(theta, trust=0) < _SETTLED:
                 break
 
     def recover(self, theta: np.ndarray) -> bool:
@@ -51,9 +55,9 @@ class SiteFitter:
         return True
 
     def refit(
-        self, theta: np.ndarray, trust: float, rate: float = 0.7, lost: float = np.inf
+        self, theta: np.ndarray, trust: float, rate: float = _RATE, lost: float = np.inf
     ) -> float:
-        """Take one damped step, and return how far the effects were from their means, in sds."""
+        """Take one damped Newton step, and return the undamped step's typical size in sds."""
         if not self.sites.factors:
             return 0.0
         rows = linearise(self.marginal, theta, self._draws, trust)
@@ -64,7 +68,7 @@ class SiteFitter:
         if self._weights is not None:
             rows = rows._replace(weights=rate * rows.weights + (1 - rate) * self._weights)
         self._weights = rows.weights.astype(self.marginal.dtype)
-        longest = 1.5 if trust else np.inf
+        longest = _LONGEST_STEP if trust else np.inf
         sites, distance = fit_sites(
             self.marginal.problem, theta, self.sites, rows, rate, longest, lost
         )
