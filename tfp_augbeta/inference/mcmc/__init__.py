@@ -1,1 +1,1 @@
-"""NUTS: its chains, their warm-up, and the ways to run, share out and resume them."""
+"""These modules run NUTS: they warm up, batch, distribute and resume its chains."""

@@ -1,4 +1,4 @@
-"""Chains as a batch dimension of one compiled loop, which is how an accelerator runs them."""
+"""Run the chains as a batch dimension of one compiled loop, which suits an accelerator."""
 
 from collections.abc import Callable
 from typing import Any
@@ -35,7 +35,7 @@ def run_batch(
     plan: Tensor,
     seeds: Tensor,
 ) -> tuple[State, Tensor, Tensor]:
-    """As `run_chain`, for positions `[chains, dimension]` and `[RUN, 2]` seeds in `int32`."""
+    """Do as `run_chain` does, for positions `[chains, dimension]` and `int32` seeds `[RUN, 2]`."""
 
     def target(position: Tensor) -> Tensor:
         return log_density(structure, arrays, geometry, position)
@@ -44,12 +44,12 @@ def run_batch(
 
 
 def batch_arguments(problem: Problem, dtype: str, chains: int) -> Any:
-    """Arguments of the right shapes for `run_batch`."""
+    """Make example arguments with the shapes that `run_batch` takes."""
     return kernel_arguments(problem, dtype, (chains,), np.zeros((RUN, 2), np.int32))
 
 
 class Batch(Chains):
-    """The host is consulted once for each run of transitions. `_states` holds one batch."""
+    """These chains advance as one batch, held in `_states`, with one call for each run."""
 
     @staticmethod
     def compile(problem: Problem, dtype: str, settings: Settings) -> Callable[..., Any]:
@@ -98,7 +98,7 @@ class Batch(Chains):
 
 
 def _finite_or(state: State, other: State) -> State:
-    """Chain by chain."""
+    """For each chain, take `state` if its log density is finite, and otherwise `other`."""
     finite = is_finite(state)
     masks = finite[:, None], finite, finite[:, None]
     return State(*map(tf.where, masks, state, other, strict=True))

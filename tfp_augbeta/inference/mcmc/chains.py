@@ -1,4 +1,4 @@
-"""A set of chains that advance together, each on a core of its own."""
+"""Advance a set of NUTS chains together, each on a core of its own."""
 
 from collections import deque
 from collections.abc import Callable
@@ -19,13 +19,15 @@ from tfp_augbeta.inference.reparam.target import Geometry
 from tfp_augbeta.inference.settings import Settings
 from tfp_augbeta.joint.arrays import Arrays
 
-SPREADS = (2, 2, 2, 1, 1, 0.5, 0.1, 0)  # Of the starting points that a chain tries in turn.
+# A chain tries starting points with these spreads until one is finite.
+SPREADS = (2, 2, 2, 1, 1, 0.5, 0.1, 0)
 NOWHERE_FINITE = "The log density is not finite anywhere near the variational fit."
-_FAR_BELOW = -1e30
+_FAR_BELOW = -1e30  # A state has this log density until a finite one is computed.
+_ROUNDING = 1e-4  # A restored log density may be off by this, times the root of the work.
 
 
 class StepSettings(NamedTuple):
-    """The leapfrog's step, how many steps lie between the nodes of a tree, and its depth limit."""
+    """These are the step size, the leapfrog steps between tree nodes, and the tree depth limit."""
 
     step: float
     stride: int
@@ -33,21 +35,21 @@ class StepSettings(NamedTuple):
 
 
 class Stretch(NamedTuple):
-    """Transitions: `[chains, count, dimension]`, and `[chains, count]` for each statistic."""
+    """This holds a run's positions `[chains, count, dimension]` and stats `[chains, count]`."""
 
     positions: np.ndarray
     statistics: dict[str, np.ndarray]
 
 
 class Jumpless(NamedTuple):
-    """Stands in for a bound where the subjects are offered no jumps."""
+    """This stands in for a `MarginalPosterior` when the subjects are offered no jumps."""
 
     problem: Problem
     dtype: str
 
 
 def first_geometry(problem: Problem) -> Geometry:
-    """A geometry of the right shapes, which needs no fit."""
+    """Make a geometry that has the right shapes for compiling, and needs no fit."""
     theta = problem.start()
     surrogate = normal_surrogate(theta, np.eye(len(theta)))
     return Geometry(surrogate, first_sites(problem, theta), np.zeros(len(problem.noise_shapes)))
@@ -56,19 +58,19 @@ def first_geometry(problem: Problem) -> Geometry:
 def kernel_arguments(
     problem: Problem, dtype: str, batch: tuple[int, ...], seeds: np.ndarray
 ) -> Any:
-    """Arguments for which a kernel makes no transition."""
+    """Make example arguments for compiling a kernel, with which it makes no transition."""
     nothing = np.zeros((*batch, problem.dimension))
     example = problem.arrays, first_geometry(problem), State(nothing, np.zeros(batch), nothing), 0.0
     return problem.tensors((*example, np.array([0, 1, 1], np.int32), seeds), dtype)
 
 
 class Chains:
-    """The chains' states. Each has its own random stream, so the cores' timing changes nothing.
+    """This runs the chains. Each has its own random stream, so thread timing changes nothing.
 
     While `jumping` is set, the subjects are offered jumps after each run of transitions.
     """
 
-    RECENT = 12
+    RECENT = 12  # The check of float32 sees this many of the chains' latest states.
 
     def __init__(
         self,
@@ -110,14 +112,17 @@ class Chains:
         return self._kernel(self._arrays, self._geometry, state, step, plan, seeds)
 
     def _state_at(self, position: np.ndarray, random: np.random.Generator) -> State:
-        """A step of length zero from a very low density is sure to be accepted, unless NaN."""
+        """Compute the log density and gradient at a position, by a transition of step size zero.
+
+        The transition starts from a very low log density, so it is accepted unless it finds NaN.
+        """
         blank = State(position, np.full(position.shape[:-1], _FAR_BELOW), np.zeros_like(position))
         return self._run(
             self.problem.tensors(blank, self._dtype), random, StepSettings(0.0, 1, 1), 1
         )[0]
 
     def start(self, superchains: int | None = None) -> None:
-        """The population parameters start twice as spread as the variational fit has them."""
+        """Start the chains, with θ twice as dispersed as in the variational fit."""
         self._states = on_all_cores(self._overdispersed, self._randoms)
 
     def _point(self, random: np.random.Generator, spread: float) -> np.ndarray:
@@ -168,7 +173,7 @@ class Chains:
         self._geometry = self._geometry._replace(surrogate=tensors)
 
     def reshape(self, surrogate: Surrogate) -> None:
-        """Change the population's metric, leaving each chain where it is."""
+        """Use a new surrogate as the metric for θ, leaving each chain at the same θ."""
         old = self.geometry.surrogate
         self._use(surrogate)
         self._recent.clear()
@@ -186,12 +191,12 @@ class Chains:
             self._states[chain] = state if is_finite(state) else self._overdispersed(random)
 
     def recent(self) -> tuple[np.ndarray, np.ndarray]:
-        """The positions at which the last few runs ended, and the kernel's log densities there."""
+        """Return the positions at which the last few runs ended, and their log densities."""
         positions, densities = zip(*self._recent, strict=True)
         return np.array(positions), np.array(densities)
 
     def snapshot(self, with_recent: bool) -> dict[str, Any]:
-        """All that the next transitions depend on, as plain values."""
+        """Return all that the next transitions depend on, as plain values."""
         recent = list(self._recent) if with_recent else []
         return {
             **tf.nest.map_structure(np.asarray, {"states": self._states, "recent": recent}),
@@ -201,7 +206,7 @@ class Chains:
         }
 
     def restore(self, snapshot: dict[str, Any]) -> bool:
-        """Go back to a snapshot. False if the log densities in it are not this model's."""
+        """Go back to a snapshot, and say whether its log densities match this model's."""
         self._use(Surrogate(*snapshot["surrogate"]))
         self._states = [self.problem.tensors(State(*s), self._dtype) for s in snapshot["states"]]
         self._recent.extend(snapshot["recent"])
@@ -211,10 +216,10 @@ class Chains:
         spare = np.random.default_rng(0)
         found = [self._state_at(position, spare)[1] for position, _, _ in snapshot["states"]]
         saved = [state.log_density for state in self._states]
-        rounding = 1e-4 * self.problem.work**0.5  # Another machine may sum in another order.
+        rounding = _ROUNDING * self.problem.work**0.5  # Another machine may sum in another order.
         return np.allclose(found, saved, rtol=0, atol=rounding)
 
 
 def is_finite(state: State) -> Any:
-    """For each chain of the state."""
+    """Say, for each chain of the state, whether its log density is finite."""
     return np.asarray(state.log_density) > _FAR_BELOW / 2

@@ -1,4 +1,4 @@
-"""The file from which a NUTS run resumes: an SQLite database of JSON documents and NPY arrays.
+"""Save and resume a NUTS run, in an SQLite database of JSON documents and NPY arrays.
 
 A save is one transaction, which replaces the sampler's state and adds only the new draws. Nothing
 here imports TensorFlow.
@@ -32,12 +32,12 @@ _TABLE = (
 
 
 class Checkpoint:
-    """What an earlier run saved, if anything, and the means to save more.
+    """This holds what an earlier run saved, if anything, and saves more.
 
     Attributes
     ----------
     settings
-        Those given, with the earlier run's seed if none was.
+        The settings given, with the earlier run's seed if they had none.
     start
         What was settled before the chains began.
     state, pieces
@@ -59,7 +59,7 @@ class Checkpoint:
         self._written = 0
 
     def load(self) -> None:
-        """Take the file for this run alone, and read it."""
+        """Lock the file for this run alone, and read it."""
         with self._explained():
             self._database.execute("PRAGMA locking_mode = EXCLUSIVE")
             self._database.execute("BEGIN EXCLUSIVE")
@@ -98,7 +98,7 @@ class Checkpoint:
             self._write("state", ({}, 0))
 
     def save(self, state: dict[str, Any], pieces: list[Any]) -> None:
-        """A list of pieces may only grow. Another list takes the last one's place."""
+        """Save the state and any new pieces. A list other than the last one replaces it."""
         with self._transaction():
             if pieces is not self.pieces:
                 self._database.execute("DELETE FROM members WHERE document GLOB 'piece *'")
@@ -161,7 +161,7 @@ class Checkpoint:
 def fingerprints(
     specification: Specification, dataset: Dataset, capacity: Capacity
 ) -> dict[str, str]:
-    """Digests of the data, and of the model. The data come first, as they also set priors."""
+    """Return digests of the data and of the model. The data come first, as they set priors."""
     data = hashlib.sha256(repr(astuple(capacity)).encode())
     grouped = [
         part for grouping in dataset.groupings for part in (grouping.codes, grouping.loadings)
@@ -178,7 +178,7 @@ def fingerprints(
 def opened(
     path: str | os.PathLike[str], digests: dict[str, str], settings: Settings
 ) -> Iterator[Checkpoint]:
-    """The checkpoint at a path, which is new if there is no file or an empty one."""
+    """Open the checkpoint at a path. It is new if the file is missing or empty."""
     check_writable(path)
     file = Path(path).expanduser().resolve()
     with closing(sqlite3.connect(file, timeout=0, isolation_level=None)) as database:

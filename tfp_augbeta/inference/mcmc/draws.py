@@ -1,4 +1,4 @@
-"""The record of a run of transitions, which can be thinned as it grows."""
+"""Record the chains' transitions, and thin the record as it grows."""
 
 from typing import Any
 
@@ -45,7 +45,7 @@ class Draws:
         self._thin_to(thin)
 
     def halve(self) -> None:
-        """Make room for as many transitions again."""
+        """Double the thinning, which makes room for as many transitions again."""
         self._thin_to(2 * self.thin)
 
     def _thin_to(self, thin: int) -> None:
@@ -54,22 +54,22 @@ class Draws:
             piece["kept"] = {i: kept for i, kept in piece["kept"].items() if i % step == 0}
 
     def _blocks(self, parts: list[np.ndarray]) -> np.ndarray:
-        """`[chains, draws, thin, ...]`."""
+        """Join the pieces' arrays into one of shape `[chains, draws, thin, ...]`."""
         joined = np.concatenate(parts, axis=1)[:, : len(self) * self.thin]
         return joined.reshape(len(joined), len(self), self.thin, *joined.shape[2:])
 
     def population(self) -> np.ndarray:
-        """`[chains, draws, population]`, in the sampler's coordinates."""
+        """Return θ as `[chains, draws, population]`, in the sampler's coordinates."""
         return self._blocks([piece["population"] for piece in self.pieces])[:, :, 0]
 
     def positions(self) -> np.ndarray:
-        """`[chains, kept, dimension]`."""
+        """Return the whole positions `[chains, kept, dimension]` of draws that keep effects."""
         end = len(self) * self.thin
         pairs = (pair for piece in self.pieces for pair in piece["kept"].items())
         return np.stack([kept for index, kept in pairs if index < end], axis=1)
 
     def statistics(self) -> dict[str, np.ndarray]:
-        """`[chains, draws]`. Thinning hides no divergence, and no leapfrog."""
+        """Return each `[chains, draws]` statistic. Thinning hides no divergence or leapfrog."""
         parts = [piece["statistics"] for piece in self.pieces]
         found = {name: self._blocks([part[name] for part in parts]) for name in parts[0]}
         return {

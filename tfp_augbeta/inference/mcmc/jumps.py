@@ -12,11 +12,11 @@ from tfp_augbeta.inference.marginal.posterior import MarginalPosterior
 from tfp_augbeta.inference.reparam.surrogate import Surrogate
 from tfp_augbeta.inference.reparam.target import Geometry
 
-_WIDE = 2.5
+_WIDE = 2.5  # The wide proposal has this many times the sd of the site's own.
 
 
 class Jumps:
-    """Offers come equally from the site, from the site widened, and from the effects' own law."""
+    """This proposes effects equally from the site, the site widened, and the effects' prior."""
 
     def __init__(self, marginal: MarginalPosterior, geometry: Geometry):
         self._marginal = marginal
@@ -24,7 +24,7 @@ class Jumps:
         site = geometry.sites.factors[-1]
         precision = marginal.problem.effect_precisions(geometry.surrogate.mean)[-1]
         root = np.linalg.cholesky(site.whole(precision))
-        # The effects' law, in the coordinates of the noise.
+        # This is the effects' prior, in the coordinates of the noise.
         scale = root.swapaxes(1, 2) @ np.linalg.cholesky(np.linalg.inv(precision))
         self._centre = -np.linalg.solve(root, site.pull.T[..., None])[..., 0].T
         self._scale, self._whitener = (np.moveaxis(m, 0, -1) for m in (scale, np.linalg.inv(scale)))
@@ -47,7 +47,7 @@ class Jumps:
     def move(
         self, surrogate: Surrogate, position: np.ndarray, random: np.random.Generator
     ) -> np.ndarray:
-        """A new position, in which only the subjects' noise differs."""
+        """Return a new position, in which only the subjects' noise differs."""
         problem = self._marginal.problem
         ends = np.cumsum([problem.structure.size, *(k * n for k, n in problem.noise_shapes)])
         x, *flat = np.split(position, ends[:-1])

@@ -1,4 +1,4 @@
-"""The program behind NUTS: a run of TFP's kernel on the joint, seen through the transport."""
+"""Run TFP's NUTS kernel on the joint distribution, in the transport's coordinates."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -9,13 +9,13 @@ from tfp_augbeta.inference.reparam.target import Geometry, log_density
 from tfp_augbeta.joint.arrays import Arrays
 from tfp_augbeta.joint.structure import Structure
 
-MOST_DEPTH = 7
-RUN = 20
+MOST_DEPTH = 7  # The limit on a tree's depth. Several leapfrog steps may lie between its nodes.
+RUN = 20  # One call of the compiled program makes at most this many transitions.
 STATISTICS = ("lp", "energy", "acceptance_rate", "n_steps", "diverging", "reached_max_treedepth")
 
 
 class State(NamedTuple):
-    """A chain's position, with the log density and gradient there."""
+    """This is a chain's position, with the log density and its gradient there."""
 
     position: Tensor
     log_density: Tensor
@@ -51,7 +51,7 @@ def transitions(
     plan: Tensor,
     seeds: Tensor,
 ) -> tuple[State, Tensor, Tensor]:
-    """The loop, for one chain or for a batch of them."""
+    """Loop over the transitions, for one chain or for a batch of them."""
     count, stride, depth = tf.unstack(plan)
     sampler = kind(target, step_size, max_tree_depth=MOST_DEPTH, unrolled_leapfrog_steps=stride)
     sampler.depth = depth

@@ -13,6 +13,7 @@ from tfp_augbeta.inference.mcmc.warmup import Tuning, settings_for_step, warm_up
 from tfp_augbeta.inference.progress import Report
 from tfp_augbeta.inference.reparam.target import Geometry, effects_at
 from tfp_augbeta.inference.settings import Settings
+from tfp_augbeta.inference.tuning import CHAIN_BUDGET, CHEAP_CHAIN, LEAPFROG_OVERHEAD, RUN_BUDGET
 from tfp_augbeta.posterior.diagnostics import MOST_R_HAT
 from tfp_augbeta.posterior.record import Posterior
 from tfp_augbeta.posterior.summary import convergence
@@ -23,11 +24,15 @@ if TYPE_CHECKING:
 
 type Check = Callable[[Geometry, np.ndarray, np.ndarray], list[str]]
 
-_MOST_RESTARTS = 3
-_MOST_THIN = 8
-# For one chain, in leapfrogs times their work: about half of start-up, and about half a minute.
-_CHEAP, _AFFORDABLE = 1e9, 1.5e10
-_LEAPFROG_OVERHEAD = 10_000
+_MOST_RESTARTS = 3  # Divergences restart the sampling with a shorter step at most this many times.
+_MOST_THIN = 8  # A chain is extended to at most this many times the length that was asked for.
+_RESTART_STEP = 0.6  # A restart multiplies the step size by this. Less is safer but slower.
+_FEWEST_KEPT = 4  # Split R-hat needs this many draws a chain, so Ctrl-C keeps no fewer.
+_JUMP_EVERY = 4  # Subjects that need jumps are offered one after at most this many transitions.
+_FEWEST_TO_EXTEND = 250  # A run with fewer draws a chain than this is never extended.
+_HOPELESS_ESS = 0.01  # Nor is one with a lower ESS for each transition than this.
+_LEAST_ESS = 0.2  # A run with a lower bulk or tail ESS for each draw is extended.
+_GOOD_ESS = 0.6  # A cheap run is extended until its bulk ESS for each draw reaches this.
 
 
 def sample(
@@ -83,7 +88,7 @@ def sample(
                     }
                 )
                 stepping, draws = (
-                    settings_for_step(0.6 * stepping.step, problem.dimension),
+                    settings_for_step(_RESTART_STEP * stepping.step, problem.dimension),
                     Draws(problem, settings),
                 )
             course = {
@@ -94,7 +99,7 @@ def sample(
             }
             save(draws.pieces, **course, problems=problems)
     except KeyboardInterrupt:
-        if len(draws) < 4:
+        if len(draws) < _FEWEST_KEPT:
             raise
         details["interrupted"] = True
         problems.append(
@@ -119,7 +124,7 @@ def sample(
 def _begin(
     chains: Chains, settings: Settings, checkpoint: Checkpoint | None
 ) -> tuple[dict[str, Any], list[Any]]:
-    """Start the chains, or put them back; also any saved state and its pieces."""
+    """Start the chains or restore them, and return any saved state and recorded pieces."""
     if not (checkpoint and checkpoint.state):
         chains.start(settings.superchains)
         return {}, []
@@ -133,9 +138,13 @@ def _stage(restarts: int, thin: int) -> str:
 
 
 def _run_length(chains: Chains, stepping: StepSettings, batched: bool) -> int:
-    """Short runs keep the progress live and Ctrl-C prompt on large data, unless on a device."""
-    most = 4 if chains.jumping else RUN
-    return most if batched else int(np.clip(2e7 / (chains.problem.work * stepping.stride), 1, most))
+    """Choose the transitions for one call. On a CPU, few keep progress and Ctrl-C prompt."""
+    most = _JUMP_EVERY if chains.jumping else RUN
+    return (
+        most
+        if batched
+        else int(np.clip(RUN_BUDGET / (chains.problem.work * stepping.stride), 1, most))
+    )
 
 
 def _labelled(chains: Chains, draws: Draws) -> dict[str, np.ndarray]:
@@ -143,16 +152,21 @@ def _labelled(chains: Chains, draws: Draws) -> dict[str, np.ndarray]:
 
 
 def _wants_more(chains: Chains, draws: Draws, settings: Settings) -> bool:
-    """Whether to run as long again: to converge, or when a large gain costs next to nothing."""
+    """Say whether to run as long again: to converge, or to gain much ESS at little cost."""
     problem = chains.problem
-    cost = draws.statistics()["n_steps"].sum(axis=1).mean() * (problem.work + _LEAPFROG_OVERHEAD)
-    if settings.thin or draws.thin == _MOST_THIN or cost > _AFFORDABLE or settings.draws < 250:
+    cost = draws.statistics()["n_steps"].sum(axis=1).mean() * (problem.work + LEAPFROG_OVERHEAD)
+    if (
+        settings.thin
+        or draws.thin == _MOST_THIN
+        or cost > CHAIN_BUDGET
+        or settings.draws < _FEWEST_TO_EXTEND
+    ):
         return False
     fixed = set(constants(problem.specification))
     table = convergence(_labelled(chains, draws), fixed, settings.superchains)
     share = table[["ess_bulk", "ess_tail"]].min() / (settings.chains * settings.draws)
-    if share.min() < 0.01 * draws.thin:
+    if share.min() < _HOPELESS_ESS * draws.thin:
         return False  # Chains this far from agreeing need another remedy.
-    unconverged = share.min() < 0.2 or table["r_hat"].max() > MOST_R_HAT
-    cheap = settings.method == "nuts" and cost < _CHEAP  # ADVI's caller would rather not wait.
-    return bool(unconverged or (cheap and share["ess_bulk"] < 0.6))
+    unconverged = share.min() < _LEAST_ESS or table["r_hat"].max() > MOST_R_HAT
+    cheap = settings.method == "nuts" and cost < CHEAP_CHAIN  # ADVI's caller would rather not wait.
+    return bool(unconverged or (cheap and share["ess_bulk"] < _GOOD_ESS))

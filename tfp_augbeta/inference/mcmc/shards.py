@@ -27,14 +27,14 @@ from tfp_augbeta.joint.structure import Structure
 
 
 class Shard(NamedTuple):
-    """Some subjects, padded to the shapes that every shard has.
+    """This holds one replica's subjects, padded to the shapes that every shard has.
 
     Attributes
     ----------
     places
         Where the shard's coordinates lie in a whole position.
     counted, common
-        As `log_density_share` takes them.
+        The weights of the subjects' terms and of the shared terms in `log_density_share`.
     """
 
     arrays: Arrays
@@ -45,13 +45,13 @@ class Shard(NamedTuple):
 
 
 def _span(edges: np.ndarray, index: int) -> tuple[np.ndarray, np.ndarray]:
-    """The indices from one edge to the next, padded to the longest span, and which are real."""
+    """Return the indices between two edges, padded to the longest span, and which are real."""
     indices = edges[index] + np.arange(np.diff(edges).max())
     return np.minimum(indices, edges[-1] - 1), indices < edges[index + 1]
 
 
 def shard_of(problem: Problem, arrays: Arrays, sites: Sites, index: int, count: int) -> Shard:
-    """Tiles are in the order of their subjects, so shards are runs of about as many tiles."""
+    """Cut out one of `count` shards: runs of whole subjects with about equally many tiles."""
     width = arrays.mask.shape[1]
     owners = problem.layout.levels[-1][0] if arrays.groups else np.arange(width)
     total = arrays.groups[-1].count if arrays.groups else width
@@ -87,7 +87,7 @@ def shard_of(problem: Problem, arrays: Arrays, sites: Sites, index: int, count: 
 def _share(
     structure: Structure, shard: Shard, surrogate: Surrogate, origin: Tensor, position: Tensor
 ) -> Tensor:
-    """`[chains, 1 + dimension]`: the value beside the gradient, so that one sum serves both."""
+    """Return a shard's value and gradient as `[chains, 1 + dimension]`, for one reduction."""
     arrays, sites, places, counted, common = shard
     geometry = Geometry(surrogate, sites, origin)
     with tf.GradientTape() as tape:
@@ -98,7 +98,7 @@ def _share(
 
 
 class ShardedKernel:
-    """Takes the arguments of `run_batch`, with the result of `distribute` for the arrays."""
+    """This kernel takes `run_batch`'s arguments, with `distribute`'s result as the arrays."""
 
     def __init__(self, problem: Problem, dtype: str, strategy: Any):
         self.problem, self.dtype, self.strategy = problem, dtype, strategy
@@ -121,7 +121,7 @@ class ShardedKernel:
     def value_and_gradient(
         self, shards: list[Any], geometry: Geometry, position: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Of the whole log density, at `[chains, dimension]`. For use in a `tf.function`."""
+        """Sum the shards' values and gradients at `[chains, dimension]`, in a `tf.function`."""
         program = compiled(_share, self.problem.structure)
 
         def on_replica(leaves: list[Tensor], *common: Any) -> Tensor:
@@ -172,7 +172,7 @@ class Sharded(Batch):
 
 
 def _gathered(strategy: Any, numbers: np.ndarray) -> np.ndarray:
-    """Every replica's `int32` vector, a row for each."""
+    """Gather every replica's `int32` vector into a matrix with a row for each."""
     if not _has_other_workers(strategy):
         return numbers[None]
     own = strategy.experimental_distribute_values_from_function(
@@ -192,7 +192,7 @@ def _has_other_workers(strategy: Any) -> bool:
 
 
 def agreed(settings: Settings, digests: dict[str, str], checkpointed: bool) -> Settings:
-    """The settings that all workers share. With no seed given, it is the first worker's."""
+    """Check that all workers make the same call. With no seed given, use the first worker's."""
     strategy = settings.strategy
     if checkpointed and _has_other_workers(strategy):
         raise InputError(
