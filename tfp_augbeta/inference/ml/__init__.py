@@ -1,1 +1,1 @@
-"""Marginal maximum likelihood."""
+"""These modules fit a model by marginal maximum likelihood."""

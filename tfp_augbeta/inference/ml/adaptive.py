@@ -1,4 +1,4 @@
-"""The likelihood by adaptive quadrature on the transport's nodes, refined until it settles."""
+"""Maximise the likelihood by adaptive quadrature, adding nodes until the result settles."""
 
 from typing import Any, NamedTuple
 
@@ -10,19 +10,22 @@ from tfp_augbeta.inference.marginal.rules import GaussHermite, Lattice, Quadratu
 from tfp_augbeta.inference.marginal.site_fitter import SiteFitter
 from tfp_augbeta.inference.ml.clusters import ClusterRule, Clusters
 from tfp_augbeta.inference.progress import Report
+from tfp_augbeta.inference.tuning import CALL_OVERHEAD, QUADRATURE_BUDGET
 
 type Rule = Quadrature | ClusterRule
 
-_SETTLED = 0.003  # The change in the log-likelihood when the nodes double.
+_SETTLED = 0.003  # A rule is fine enough if doubling it changes the log-likelihood by less.
 _SETTLED_CLUSTERS = 0.03  # Their rules cost ten times as much, and gain less from each doubling.
 _SMOOTH = 1e-4  # An integrand with kinks does not settle this far.
-_MOST_NODES = 8192
-_AFFORDABLE = 6e7  # Nodes times `Problem.work`, for one evaluation.
-_CALL_OVERHEAD = 3000  # In `Problem.work`: what calling the program adds for each node.
+_MOST_NODES = 8192  # Doubling stops at this many nodes a subject, however small the data.
+_FIRST_OUTER_SINGLE = 8  # The first rule has this many nodes for a cluster with one outer effect,
+_FIRST_OUTER = 16  # and this many if any cluster has more.
+_ALWAYS_AFFORDABLE = 4  # The first rule may grow this many times, whatever that costs.
+_REFERENCE = 4  # A rule that checks another has this many times the first lattice's nodes, or more.
 
 
 class Maximum(NamedTuple):
-    """The estimate, the information there, and how far a finer rule disagrees.
+    """This holds the estimate, the information there, and how far a finer rule disagrees.
 
     Attributes
     ----------
@@ -39,7 +42,7 @@ class Maximum(NamedTuple):
 
 
 def _first_lattice(marginal: MarginalPosterior, times: int = 1) -> Lattice:
-    """It has 16 nodes for one effect, and twice as many for each further one, up to four."""
+    """Make a lattice of 16 nodes for one effect, doubled for each further one up to four."""
     per_call, effects = marginal.inner.shape[:2]
     return Lattice(marginal, times * per_call * -(-8 * 2 ** min(effects, 4) // per_call))
 
@@ -51,19 +54,19 @@ def _adapted_clusters(fitter: SiteFitter, theta: np.ndarray) -> Clusters:
 
 
 def _first_outer(clusters: Clusters) -> int:
-    return 8 if clusters.widest == 1 else 16
+    return _FIRST_OUTER_SINGLE if clusters.widest == 1 else _FIRST_OUTER
 
 
 def _is_affordable(rule: Rule, first: Rule, marginal: MarginalPosterior) -> bool:
     if isinstance(rule, ClusterRule):
-        cost = rule.count * (marginal.problem.work + _CALL_OVERHEAD)
-        return rule.count <= 4 * first.count or cost <= _AFFORDABLE / 2
-    most = min(_MOST_NODES, _AFFORDABLE / marginal.problem.work)
-    return rule.count <= max(4 * first.count, most)
+        cost = rule.count * (marginal.problem.work + CALL_OVERHEAD)
+        return rule.count <= _ALWAYS_AFFORDABLE * first.count or cost <= QUADRATURE_BUDGET / 2
+    most = min(_MOST_NODES, QUADRATURE_BUDGET / marginal.problem.work)
+    return rule.count <= max(_ALWAYS_AFFORDABLE * first.count, most)
 
 
 def _gap(coarse: Rule, fine: Rule, theta: np.ndarray) -> float:
-    """The change in the total, or its usual size if the units' changes cancel by chance."""
+    """Return the change in the log-likelihood, or its usual size if its terms' changes cancel."""
     changes = fine.terms(theta)[0] - coarse.terms(theta)[0]
     return float(max(abs(changes.sum()), np.linalg.norm(changes)))
 
@@ -78,8 +81,8 @@ def _finer(rule: Rule, theta: np.ndarray) -> Rule:
     return ClusterRule(clusters, 2 * rule.outer, inner if change < _SETTLED_CLUSTERS else doubled)
 
 
-def reference_rule(fitter: SiteFitter, theta: np.ndarray, times: int = 4) -> Rule:
-    """A rule that is fine enough to judge the Laplace approximation, or a few given nodes."""
+def reference_rule(fitter: SiteFitter, theta: np.ndarray, times: int = _REFERENCE) -> Rule:
+    """Make a rule fine enough to judge the Laplace approximation, or a rule of few nodes."""
     inner = _first_lattice(fitter.marginal, times)
     if len(fitter.marginal.problem.noise_shapes) == 1:
         return inner
@@ -101,7 +104,7 @@ def on_given_nodes(fitter: SiteFitter, start: Mode, each: int, to_units: np.ndar
         lattice = Lattice(marginal, max(2 * inner.count, _first_lattice(marginal).count))
         finer = ClusterRule(rule.clusters, max(2 * rule.outer, _first_outer(clusters)), lattice)
     elif factors:
-        finer = Lattice(marginal, 4 * max(rule.count, _first_lattice(marginal).count))
+        finer = Lattice(marginal, _REFERENCE * max(rule.count, _first_lattice(marginal).count))
     error, slope_error = _disagreement(rule, finer, optimum.theta)
     details = _details("Gauss-Hermite" if factors else "none", rule, error)
     matrix = information(rule, optimum, to_units, error > _SMOOTH)
@@ -124,7 +127,7 @@ def until_settled(fitter: SiteFitter, start: Mode, to_units: np.ndarray, report:
     ):
         report(f"Quadrature with {finer.count:,} nodes", 0, None)
         error, slope_error = _disagreement(rule, finer, optimum.theta)
-        costly = finer.count * marginal.problem.work * len(optimum.theta) > _AFFORDABLE
+        costly = finer.count * marginal.problem.work * len(optimum.theta) > QUADRATURE_BUDGET
         if matrix is None and (error < enough or costly):
             matrix = information(rule, optimum, to_units, error > _SMOOTH)
         rule, optimum = finer, bfgs(finer, optimum, to_units)

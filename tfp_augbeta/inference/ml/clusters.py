@@ -1,8 +1,8 @@
-"""The likelihood of nested or crossed factors, by quadrature over the outer effects as well.
+"""Compute the likelihood of nested or crossed factors, by quadrature over outer effects too.
 
-Levels that are linked through their rows form a cluster: a site with its patients, or all the
-levels of two crossed factors. Clusters are independent, so each has an integral of its own over
-its outer effects. At each node of that integral the subjects' effects are integrated out in turn.
+Levels that are linked through their rows form a cluster: a clinic with its patients, or all the
+levels of two crossed factors. Clusters are independent, so each has an integral of its own over its
+outer effects. At each node of that integral the subjects' effects are integrated out in turn.
 """
 
 from collections.abc import Sequence
@@ -26,10 +26,11 @@ _LATTICE_SIZE = 2  # With more outer effects in a cluster, normal draws do bette
 _LEAST_CURVATURE = 0.1  # A direction that looks flat is widened by no more than about 3 times.
 _MOST_STEPS, _SETTLED = 8, 0.3  # A last step of this many sds leaves an error of about its square.
 _NEGLIGIBLE = 1e-12  # A node with less than this share of every cluster adds no gradient.
+_REACH = 2  # A step is clipped to this many sds, as the curvature is measured over only one.
 
 
 class Alike(NamedTuple):
-    """The clusters that have the same number D of outer effects, and a normal law for each.
+    """This holds a normal approximation for each cluster that has D outer effects.
 
     Attributes
     ----------
@@ -46,7 +47,7 @@ class Alike(NamedTuple):
 
 
 class Clusters:
-    """Knows each level's cluster, and evaluates the density with the outer effects held."""
+    """This finds each level's cluster, and evaluates the density at given outer effects."""
 
     def __init__(self, marginal: MarginalPosterior):
         self.marginal, problem = marginal, marginal.problem
@@ -99,7 +100,7 @@ class Clusters:
         return np.sum([np.bincount(own + 1, terms, self.count + 1)[1:] for own, terms in pairs], 0)
 
     def adapt(self, theta: np.ndarray) -> None:
-        """Repeat `_step` until no cluster's normal law changes by much."""
+        """Repeat `_step` until no cluster's normal approximation changes by much."""
         for _ in range(_MOST_STEPS):
             if self._step(theta) < _SETTLED:
                 break
@@ -116,8 +117,8 @@ class Clusters:
             for group in self.groups:
                 own = group.root[..., axis] if axis < group.root.shape[-1] else 0
                 noise[group.places] = group.centre + side * own
-            marginal_terms = self.read(theta, noise, self.marginal.draws[0])
-            return np.concatenate([np.ravel(part) for part in marginal_terms.outer_slopes])
+            terms = self.read(theta, noise, self.marginal.draws[0])
+            return np.concatenate([np.ravel(part) for part in terms.outer_slopes])
 
         moves = [(axis, side) for side in (1, -1) for axis in range(self.widest)]
         found = np.nan_to_num(on_all_cores(lambda move: slopes(*move), moves), posinf=0, neginf=0)
@@ -128,7 +129,7 @@ class Clusters:
 
 
 def _cluster_numbers(marginal: MarginalPosterior) -> list[np.ndarray]:
-    """For each factor, the cluster of each slot, which is -1 for a slot with no rows."""
+    """Return, for each factor, the cluster of each slot, or -1 for a slot with no rows."""
     layout = marginal.problem.layout
     ends = np.cumsum(layout.capacity.counts)
     cells = [
@@ -160,20 +161,20 @@ def _grouped(owners: np.ndarray) -> list[Alike]:
 
 
 def _adapted(group: Alike, up: np.ndarray, down: np.ndarray) -> tuple[Alike, float]:
-    """Update the normal laws from the slopes at one sd up and down each axis."""
+    """Update the normal approximations from the gradients one sd up and down each axis."""
     size = group.places.shape[1]
     up, down = (side[:size, group.places].swapaxes(0, 1) @ group.root for side in (up, down))
     curvature = (down - up) / 2
     spectrum, axes = np.linalg.eigh((curvature + curvature.swapaxes(1, 2)) / 2)
     change = axes / np.sqrt(spectrum.clip(_LEAST_CURVATURE))[:, None]
-    step = ((up + down).mean(axis=1, keepdims=True) / 2 @ change).clip(-2, 2)
+    step = ((up + down).mean(axis=1, keepdims=True) / 2 @ change).clip(-_REACH, _REACH)
     root = group.root @ change
     moved = max(np.abs(step).max(), np.abs(np.log(spectrum.clip(_LEAST_CURVATURE))).max() / 2)
     return group._replace(centre=group.centre + (root * step).sum(axis=2), root=root), moved
 
 
 class ClusterRule:
-    """A rule with `outer` nodes for each cluster, and the rule `inner` for each subject."""
+    """This rule has `outer` nodes for each cluster, and the rule `inner` for each subject."""
 
     def __init__(self, clusters: Clusters, outer: int, inner: Quadrature):
         self.clusters, self.outer, self.inner = clusters, outer, inner
@@ -196,12 +197,12 @@ class ClusterRule:
         return self._last[1:]
 
     def _joined(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """One pass finds each node's share of each integral, and a second weighs the gradients."""
+        """Find each node's share of each cluster's integral, then weight the gradients by it."""
         clusters, sets = self.clusters, list(map(self.inner.set, range(self.inner.sets)))
 
         def log_probs(noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             evaluations = [clusters.read(theta, noise, nodes) for nodes in sets]
-            logs = np.array([marginal_terms.subjects for marginal_terms in evaluations])
+            logs = np.array([found.subjects for found in evaluations])
             subjects = np.logaddexp.reduce(np.where(np.isnan(logs), -np.inf, logs))
             totals = clusters.totals(subjects, [part.numpy() for part in evaluations[0].outer])
             return totals, np.nan_to_num(np.exp(logs - subjects))
@@ -218,7 +219,7 @@ class ClusterRule:
                 clusters.read(theta, self._noise[node], nodes, (subjects * part, each))
                 for nodes, part in zip(sets, parts[node], strict=True)
             ]
-            return np.sum([marginal_terms.gradient for marginal_terms in evaluations], axis=0)
+            return np.sum([found.gradient for found in evaluations], axis=0)
 
         counted = np.flatnonzero(~(weights.max(axis=1) < _NEGLIGIBLE)).tolist()
         return totals, np.sum(on_all_cores(gradient, counted), axis=0)

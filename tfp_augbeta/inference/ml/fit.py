@@ -20,13 +20,16 @@ from tfp_augbeta.posterior.record import Posterior
 from tfp_augbeta.posterior.wald import unbounded_slope
 from tfp_augbeta.spec.labelled import label_ranges
 
-_MOST_DISTANCE = 0.1
-_MOST_ERROR = 0.5  # In the log-likelihood: it would move AIC by 1.
-_MOST_SHIFT = 0.4  # In standard errors.
+_MOST_DISTANCE = 0.1  # A search that stops this many standard errors from the maximum is reported.
+_MOST_ERROR = 0.5  # An integration error this large in the log-likelihood would move AIC by 1.
+# An integration error is reported if it moves an estimate this many standard errors.
+_MOST_SHIFT = 0.4
+_REFITS = 3  # These damped refits move the sites from the first mode to the final estimate.
+_DIFFERENCE = 1e-4  # The delta method's finite differences are at most this many standard errors.
 
 
 def maximum_likelihood(problem: Problem, settings: Settings, report: Report) -> Posterior:
-    """The problem's priors must be flat. The seed moves the draws, and not the estimates."""
+    """Fit a problem whose priors are flat. The seed changes the draws, but not the estimates."""
     report("Compiling", 0, None)
     fitter = SiteFitter.starting(problem, "float64", np.random.default_rng(0))
     report("Maximising the likelihood", 0, None)
@@ -43,7 +46,7 @@ def maximum_likelihood(problem: Problem, settings: Settings, report: Report) -> 
             "The likelihood is not finite near its maximum. Leave nodes out, simplify the model, "
             "or use method='nuts'."
         )
-    for _ in range(3):
+    for _ in range(_REFITS):
         fitter.refit(found.optimum.theta, TRUST)
     return _reported(fitter, found, settings)
 
@@ -55,7 +58,7 @@ def _by_laplace(fitter: SiteFitter, mode: Mode, to_units: np.ndarray) -> Maximum
     likelihood = Laplace(fitter.marginal.problem, _centres(fitter, mode.theta))
     optimum = bfgs(likelihood, mode, to_units)
     matrix = information(likelihood, optimum, to_units)
-    for _ in range(3):
+    for _ in range(_REFITS):
         fitter.refit(optimum.theta, TRUST)
     log_prob, gradient = adaptive.reference_rule(fitter, optimum.theta)(optimum.theta)
     error = abs(log_prob - optimum.log_prob)
@@ -75,7 +78,8 @@ def _reported(fitter: SiteFitter, found: Maximum, settings: Settings) -> Posteri
     optimum, matrix, details, slope_error = found
     problem, theta = fitter.marginal.problem, optimum.theta
     units = problem.unit_steps()
-    # Directions with no curvature, as at a zero variance, are held; the rest are given those.
+    # Directions with no curvature, as at a zero variance, are held fixed. The other standard errors
+    # are conditional on them.
     root = covariance_root(matrix, units)
     flat = np.linalg.norm(np.linalg.solve(units, root), axis=0) > FLAT
     point = {label: float(value) for label, value in problem.labelled(theta).items()}
@@ -112,15 +116,15 @@ def _reported(fitter: SiteFitter, found: Maximum, settings: Settings) -> Posteri
 
 
 def _shift(root: np.ndarray, slope_error: np.ndarray) -> float:
-    """The most that this error in the gradient moves an estimate, in standard errors."""
+    """Return the most that this error in the gradient moves an estimate, in standard errors."""
     errors = np.linalg.norm(root, axis=1)
     moves = np.abs(root @ (root.T @ slope_error)) / np.where(errors > 0, errors, 1)
     return float(np.nan_to_num(moves, nan=np.inf).max())
 
 
 def _errors(problem: Problem, theta: np.ndarray, root: np.ndarray) -> dict[str, float]:
-    """By the delta method."""
-    lengths = 1e-4 / np.maximum(
+    """Compute each label's standard error by the delta method."""
+    lengths = _DIFFERENCE / np.maximum(
         np.linalg.norm(np.linalg.solve(problem.unit_steps(), root), axis=0), 1
     )
     up, down = (problem.labelled(theta + side * (root * lengths).T) for side in (1, -1))

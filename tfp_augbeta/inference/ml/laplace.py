@@ -1,4 +1,4 @@
-"""The Laplace approximation: at the effects' true joint mode, with its exact curvature.
+"""Compute the Laplace approximation at the effects' joint mode, with the exact curvature.
 
 The density is a sum of terms, one for each row and one for each level, and each reads the effects
 through a few linear sums. So one evaluation differences all the terms' scores at once, and gives
@@ -21,13 +21,20 @@ from tfp_augbeta.joint.structure import Structure
 from tfp_augbeta.joint.terms import terms
 
 type Sums = list[np.ndarray]  # `[units, A]` for the cells, then `[levels, K]` for each factor.
-_STEP = 1e-4
+_STEP = 1e-4  # The finite difference of the scores that gives second derivatives.
+# The one for third derivatives is longer, since its square divides the rounding.
 _STEP_IN_SDS = 2e-3
-_MOST_STEPS = 50
+_MOST_STEPS = 50  # Newton's method takes at most this many steps towards the effects' mode.
+_KINK = 0.5  # A left and a right second derivative straddle a kink if they differ by this,
+_RELATIVE_KINK = 0.1  # plus this share of the smaller.
+_TOLERANCE = 1e-15  # The search ends when the squared Newton decrement is under this.
+_STEP_REACH = 2  # A step moves no predictor further than this.
+_MOST_HALVINGS = 20  # The line search then halves it at most this many times.
+_ROUNDING = 1e-12  # A relative fall in the log density under this is taken for rounding.
 
 
 class Derivatives(NamedTuple):
-    """The joint log density, its gradient in the population parameters, and in each sum."""
+    """This is the joint log density, with its gradients in θ and in each linear sum of effects."""
 
     log_prob: Any
     gradient: Any
@@ -37,7 +44,10 @@ class Derivatives(NamedTuple):
 def joint_derivatives(
     structure: Structure, arrays: Arrays, theta: Tensor, sums: list[Tensor]
 ) -> Derivatives:
-    """The rows take their effects from the first of `sums`, and each factor's law from its own."""
+    """Differentiate the joint log density in θ and in the linear sums of the effects.
+
+    The rows take their effects from the first of `sums`, and each factor's prior from its own.
+    """
     natural = constraints_of(structure).constrain(theta)[0]
     population = tf.split(natural, [len(node.free) for node in structure.nodes], -1)
     effects = [tf.transpose(part) for part in sums[1:]]
@@ -53,7 +63,7 @@ def joint_derivatives(
 
 
 class Laplace:
-    """The approximate log-likelihood and its gradient, as a function of theta.
+    """This gives the Laplace log-likelihood and its gradient as a function of θ.
 
     `start` has `[K, levels]` for each factor: where the first search for the mode begins.
     """
@@ -69,7 +79,7 @@ class Laplace:
         return [np.stack([z @ effects for z in block], axis=1) for block in self._loadings]
 
     def _gathered(self, scores: Sums) -> Any:
-        """From slopes in the sums to slopes in the effects."""
+        """Convert gradients in the linear sums to the gradient in the effects."""
         pairs = zip(self._loadings, scores, strict=True)
         return sum(
             z.T @ slope for block, part in pairs for z, slope in zip(block, part.T, strict=True)
@@ -86,7 +96,7 @@ class Laplace:
     def _curvatures(
         self, theta: np.ndarray, sums: Sums, here: Derivatives
     ) -> tuple[Sums, np.ndarray]:
-        """Each term's `[units, A, A]`, and which cells are smooth."""
+        """Return each term's negative Hessian `[units, A, A]`, and which cells have no kink."""
         found = [np.zeros((*part.shape, part.shape[1])) for part in sums]
         smooth = np.full(len(sums[0]), True)
         for k in range(max(part.shape[1] for part in sums)):
@@ -97,7 +107,7 @@ class Laplace:
                     right, left = (centre - up[block]) / _STEP, (down[block] - centre) / _STEP
                     # Across a kink in the density, the side that does not cross it is taken.
                     sizes = np.linalg.norm([right, left, right - left], axis=2, keepdims=True)
-                    kinked = sizes[2] > 0.5 + 0.1 * sizes[:2].min(axis=0)
+                    kinked = sizes[2] > _KINK + _RELATIVE_KINK * sizes[:2].min(axis=0)
                     lesser = np.where(sizes[0] < sizes[1], right, left)
                     matrix[:, k] = np.where(kinked, lesser, (right + left) / 2)
                     smooth &= ~kinked[:, 0] if block == 0 else True
@@ -112,7 +122,7 @@ class Laplace:
         return Schur(precision, *self._problem.noise_shapes[-1])
 
     def _search(self, theta: np.ndarray) -> tuple[np.ndarray, Derivatives, Schur, np.ndarray]:
-        """Newton's method. Raises `LinAlgError` if it ends anywhere but at a maximum."""
+        """Find the effects' mode by Newton's method, or raise `LinAlgError` if that fails."""
         effects = self._mode
         here = self._terms(theta, self._sums(effects))
         for number in range(_MOST_STEPS):
@@ -125,12 +135,12 @@ class Laplace:
                 system, concave = self._factorised([semidefinite(m) for m in curvatures]), False
             slope = self._gathered(here.scores)
             step = system.solve(slope)
-            if concave and (step @ slope < 1e-15 or number == _MOST_STEPS - 1):
+            if concave and (step @ slope < _TOLERANCE or number == _MOST_STEPS - 1):
                 return effects, here, system, smooth
-            length = 1 / max(np.abs(self._sums(step)[0]).max() / 2, 1)
-            for _ in range(20):
+            length = 1 / max(np.abs(self._sums(step)[0]).max() / _STEP_REACH, 1)
+            for _ in range(_MOST_HALVINGS):
                 trial = self._terms(theta, self._sums(effects + length * step))
-                if trial.log_prob >= here.log_prob - 1e-12 * abs(here.log_prob):
+                if trial.log_prob >= here.log_prob - _ROUNDING * abs(here.log_prob):
                     break
                 length /= 2
             effects, here = effects + length * step, trial
@@ -157,7 +167,7 @@ class Laplace:
         system: Schur,
         smooth: np.ndarray,
     ) -> np.ndarray:
-        """The gradient of minus half the log determinant, the mode's own movement included.
+        """Return the gradient of minus half the log determinant, allowing for the mode's move.
 
         That term's derivative is half the second difference of the density's gradient, summed
         along the columns of a root of each term's covariance.
@@ -182,7 +192,7 @@ class Laplace:
 
 
 def _loadings(problem: Problem) -> list[list[Any]]:
-    """For the cells and then for each factor's levels, a sparse `[units, effects]` for each sum."""
+    """Make a sparse `[units, effects]` matrix for each sum: the cells', then each factor's."""
     structure, mask = problem.structure, problem.arrays.mask
     firsts = np.cumsum([0, *(size * count for size, count in problem.noise_shapes)])
     identity = sparse.eye_array(firsts[-1], format="csr")

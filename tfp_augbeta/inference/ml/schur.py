@@ -1,4 +1,4 @@
-"""Exact solves with the precision of all the effects, by eliminating the subjects first."""
+"""Solve exactly with the precision of all the effects, by eliminating the subjects first."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,14 +10,16 @@ from scipy.sparse.csgraph import connected_components
 from tfp_augbeta.errors import InputError
 from tfp_augbeta.inference.reparam.elimination import block_diagonal, diagonal_blocks
 
-MOST_LINKED = 5000
+MOST_LINKED = 5000  # Linked outer effects form a dense matrix, which takes 200 MB at this size.
+# Covariances are found for this many entries at a time, to limit memory.
 _CELLS_AT_ONCE = 4_000_000
 
 
 class Schur:
-    """The last `size * count` coordinates are the subjects', each block of `size` on its own.
+    """This factorises a sparse precision matrix by the Schur complement of the subjects' blocks.
 
-    Raises `LinAlgError` unless the precision is positive definite.
+    The last `size * count` coordinates are the subjects', in independent blocks of `size`. It
+    raises `LinAlgError` unless the precision is positive definite.
     """
 
     def __init__(self, precision: Any, size: int, count: int):
@@ -31,7 +33,7 @@ class Schur:
             self._invert_rest(precision[:outer, :outer] - precision[:outer, outer:] @ self._through)
 
     def _invert_rest(self, complement: Any) -> None:
-        """Nested factors leave many small blocks, and crossed factors one dense one."""
+        """Invert the complement: many small blocks if factors are nested, or one if crossed."""
         labels = connected_components(complement, directed=False)[1]
         sizes = np.bincount(labels)[labels]
         self._widest = int(sizes.max())
@@ -57,7 +59,7 @@ class Schur:
         return np.r_[top, self._inner @ bottom - self._through @ top]
 
     def covariances(self, loadings: Sequence[Any]) -> np.ndarray:
-        """`[units, A, A]` of the sums that A sparse `[units, effects]` matrices give."""
+        """Return the covariances `[units, A, A]` of A sums, each a sparse `[units, effects]`."""
         units = loadings[0].shape[0]
         found = np.zeros((units, len(loadings), len(loadings)))
         for first in range(0, units, step := max(_CELLS_AT_ONCE // self._widest, 1)):
