@@ -1,1 +1,1 @@
-"""The change of coordinates that makes a mixed model's posterior nearly standard normal."""
+"""These modules change coordinates so that a mixed model's posterior is nearly standard normal."""

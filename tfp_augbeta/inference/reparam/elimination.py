@@ -1,4 +1,4 @@
-"""An incomplete block Cholesky factorisation of the precision of all the effects."""
+"""Factorise the precision of all the effects by an incomplete block Cholesky decomposition."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,6 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from tfp_augbeta.joint.layout import Layout
+
+_MOST_ITERATIONS = 100  # Conjugate gradients stop here. An inexact site costs only speed.
+_LEAST_CURVATURE = 1e-6  # A column stops if its curvature, relative to its residual, is under this,
+_TOLERANCE = 1e-10  # or if its squared residual has fallen to this share of the first.
 
 
 class Elimination:
@@ -61,7 +65,7 @@ class Elimination:
         return np.moveaxis(sums, -1, 0)
 
     def _indices(self, one: int, other: int, height: int) -> tuple[np.ndarray, ...]:
-        """The matrix's row and column for each of `[K, K', height, tiles]`."""
+        """Return the matrix's row and column for each entry of `[K, K', height, tiles]`."""
         size, other_size = self._sizes[one], self._sizes[other]
         rows = self._layout.levels[one] * size + np.arange(size)[:, None, None, None]
         columns = self._layout.levels[other] * other_size + np.arange(other_size)[:, None, None]
@@ -74,7 +78,7 @@ class Elimination:
         return sparse.csr_array((cells.ravel(), (rows.ravel(), columns.ravel())), shape=shape)
 
     def cell_couplings(self, factor: int) -> tuple[np.ndarray, ...]:
-        """The couplings to each earlier factor, each entry shared among the cells that have it."""
+        """Return the couplings to each earlier factor, each entry split among its cells."""
         levels, found = self._layout.levels, []
         for earlier in range(factor):
             height = max(len(levels[factor]), len(levels[earlier]))
@@ -87,14 +91,14 @@ class Elimination:
         return tuple(found)
 
     def linear_terms(self, solutions: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """The terms from which forward substitution gives these `[levels, K, columns]`."""
+        """Return the terms from which forward substitution gives these `[levels, K, columns]`."""
         terms = [block @ solution for block, solution in zip(self.blocks, solutions, strict=True)]
         for (f, e), coupling in self._couplings.items():
             terms[f] += _apply(coupling, solutions[e], terms[f].shape)
         return terms
 
     def solve(self, sides: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """The whole precision's solution for `[levels, K, columns]`, by conjugate gradients."""
+        """Solve with the whole precision for `[levels, K, columns]`, by conjugate gradients."""
         inverses = [np.linalg.inv(block) for block in self.blocks]
         if len(sides) == 1:
             return [inverses[0] @ sides[0]]
@@ -128,7 +132,7 @@ def _conjugate_gradients(
     precondition: Callable[[list[np.ndarray]], list[np.ndarray]],
     residual: list[np.ndarray],
 ) -> list[np.ndarray]:
-    """All columns at once. Unlike SciPy's, a column stops where it meets negative curvature."""
+    """Solve all columns at once. Unlike in SciPy, a column stops at negative curvature."""
 
     def inner(left: list[np.ndarray], right: list[np.ndarray]) -> np.ndarray:
         return np.sum([np.einsum("ikc,ikc->c", a, b) for a, b in zip(left, right, strict=True)], 0)
@@ -141,10 +145,10 @@ def _conjugate_gradients(
     solution, direction = [np.zeros_like(part) for part in residual], precondition(residual)
     size = first = inner(residual, direction)
     going = size > 0
-    for _ in range(100):
+    for _ in range(_MOST_ITERATIONS):
         product = multiply(direction)
         curvature = inner(direction, product)
-        going &= (curvature > 1e-6 * size) & (size > 1e-10 * first)
+        going &= (curvature > _LEAST_CURVATURE * size) & (size > _TOLERANCE * first)
         if not going.any():
             break
         length = np.divide(size, curvature, out=np.zeros_like(size), where=going)
@@ -162,17 +166,17 @@ def _apply(matrix: Any, vectors: np.ndarray, shape: tuple[int, ...]) -> np.ndarr
 
 
 def semidefinite(blocks: np.ndarray) -> np.ndarray:
-    """Symmetric `[levels, K, K]` with their negative eigenvalues set to zero."""
+    """Set the negative eigenvalues of symmetric `[levels, K, K]` blocks to zero."""
     spectrum, axes = np.linalg.eigh(blocks)
     return (axes * spectrum.clip(0)[:, None]) @ axes.swapaxes(1, 2)
 
 
 def block_diagonal(blocks: np.ndarray) -> Any:
-    """The sparse matrix with these `[levels, K, K]` on its diagonal."""
+    """Make the sparse matrix that has these `[levels, K, K]` blocks on its diagonal."""
     return sparse.bsr_array((blocks, np.arange(len(blocks)), np.arange(len(blocks) + 1))).tocsr()
 
 
 def diagonal_blocks(matrix: Any, size: int) -> np.ndarray:
-    """The `[levels, K, K]` on a sparse matrix's diagonal."""
+    """Extract the `[levels, K, K]` blocks on a sparse matrix's diagonal."""
     blocks = [[matrix.diagonal(j - i)[min(i, j) :: size] for j in range(size)] for i in range(size)]
     return np.moveaxis(np.array(blocks), -1, 0)

@@ -15,9 +15,14 @@ from tfp_augbeta.inference.problem import Problem
 from tfp_augbeta.inference.reparam.elimination import Elimination
 from tfp_augbeta.inference.reparam.transport import Site, Sites
 
+_FIRST_CURVATURE = 4  # Each row starts with this curvature, as if its predictor had an sd of 0.5.
+_MOST_SQUARED_MOVE = 25  # No level counts for over 5 sds in the typical size of a step.
+
 
 class Linearisation(NamedTuple):
-    """Mean scores `[A, height, tiles]`, weights `[A, A, height, tiles]`, and mean effects.
+    """This is a quadratic approximation to the rows' log-likelihood in their A predictors.
+
+    It has mean scores `[A, height, tiles]`, weights `[A, A, height, tiles]`, and the mean effects.
 
     `block_scores` has each factor's `[K, levels]` mean score of the likelihood's other blocks.
     Their curvature is slight, and leaving it out only widens the nodes.
@@ -30,7 +35,7 @@ class Linearisation(NamedTuple):
 
 
 def first_sites(problem: Problem, theta: np.ndarray) -> Sites:
-    """Sites that keep every effect near zero, so that the first nodes are harmless."""
+    """Make sites that keep every effect near zero, so that the first nodes do not overflow."""
     layout, factors = problem.layout, []
     for index, (size, count) in enumerate(problem.noise_shapes):
         squares = [layout.total(index, z * z) for z in _loadings(problem, index)]
@@ -46,7 +51,7 @@ def first_sites(problem: Problem, theta: np.ndarray) -> Sites:
             for earlier, (other, _) in enumerate(problem.noise_shapes[:index])
         )
         response = np.zeros((len(theta), size * count))
-        curvature = 4 * np.eye(size)[:, :, None] * squares
+        curvature = _FIRST_CURVATURE * np.eye(size)[:, :, None] * squares
         share = np.ones(count) if problem.structure.factors[index].effect_law.heavy_tailed else None
         factors.append(Site(curvature, np.zeros((size, count)), response, couplings, share))
     return Sites(problem.features(theta), tuple(factors))
@@ -75,7 +80,7 @@ def fit_sites(
     longest: float,
     lost: float = np.inf,
 ) -> tuple[Sites, float]:
-    """The sites after a damped Newton step of the effects, and that step's typical size in sds.
+    """Return the sites after a damped Newton step of the effects, and its typical size in sds.
 
     No level moves by more than `longest` sds, unless it is over `lost` sds from its mode.
     """
@@ -143,21 +148,21 @@ def fit_sites(
         for index, terms in enumerate(system.linear_terms(solutions))
     )
     return Sites(problem.features(theta), factors), float(
-        np.sqrt(max(np.minimum(m, 25).mean() for m in moves))
+        np.sqrt(max(np.minimum(m, _MOST_SQUARED_MOVE).mean() for m in moves))
     )
 
 
 def _reach(
     problem: Problem, factor: int, loadings: Sequence[np.ndarray], step: np.ndarray
 ) -> np.ndarray:
-    """How far a step moves each level's predictors; a quadratic is not to be believed past 1."""
+    """Measure how far a step moves each level's predictors. The quadratic is trusted up to 1."""
     rows = np.maximum(problem.layout.total(factor, problem.arrays.mask), 1)
     squares = np.array([problem.layout.total(factor, z * z) for z in loadings]) / rows
     return np.sqrt((squares.T * step * step).sum(axis=1))
 
 
 def narrowed(problem: Problem, sites: Sites, theta: np.ndarray) -> Sites:
-    """Sites with the same centres and half the spread."""
+    """Return sites with the same centres and half the spread."""
     factors = []
     for site, precision in zip(sites.factors, problem.effect_precisions(theta), strict=True):
         curvature = 4 * site.curvature + 3 * np.moveaxis(site.holding(precision), 0, -1)

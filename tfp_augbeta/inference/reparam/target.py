@@ -1,4 +1,4 @@
-"""The joint's density in the sampler's coordinates, where it is nearly standard normal."""
+"""Compute the joint density in the sampler's coordinates, where it is nearly standard normal."""
 
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from tfp_augbeta.spec.covariance import total
 
 
 class Geometry(NamedTuple):
-    """The map from the sampler's coordinates to the joint's; `origin` is as in `Arrays`."""
+    """This maps the sampler's coordinates to the joint's values. `origin` is as in `Arrays`."""
 
     surrogate: Surrogate
     sites: Sites
@@ -25,7 +25,7 @@ class Geometry(NamedTuple):
 def _located(
     structure: Structure, arrays: Arrays, geometry: Geometry, position: Tensor
 ) -> tuple[Point, list[Tensor]]:
-    """The joint's values, and the terms of the skew's log determinant, then of each factor's."""
+    """Return the joint's values, and the log Jacobian's terms for the skew and each factor."""
     shapes = [site.pull.shape for site in geometry.sites.factors]
     x, *flat = tf.split(position, [structure.size, *(s.num_elements() for s in shapes)], -1)
     noise = [tf.reshape(z, [*x.shape[:-1], *shape]) for z, shape in zip(flat, shapes, strict=True)]
@@ -43,7 +43,7 @@ def _log_det(point: Point, parts: list[Tensor]) -> Tensor:
 def locate(
     structure: Structure, arrays: Arrays, geometry: Geometry, position: Tensor
 ) -> tuple[Point, Tensor]:
-    """The joint's values at a position, and the log determinant up to a constant."""
+    """Return the joint's values at a position, and the log Jacobian up to a constant."""
     point, log_dets = _located(structure, arrays, geometry, position)
     return point, _log_det(point, log_dets)
 
@@ -51,7 +51,7 @@ def locate(
 def log_density(
     structure: Structure, arrays: Arrays, geometry: Geometry, position: Tensor
 ) -> Tensor:
-    """What NUTS samples."""
+    """Return the log density that NUTS samples: the joint's, plus the log Jacobian."""
     point, log_det = locate(structure, arrays, geometry, position)
     return joint_log_prob(structure, arrays, [*point.population, *point.effects]) + log_det
 
@@ -64,7 +64,7 @@ def log_density_share(
     counted: Tensor,
     common: Tensor,
 ) -> Tensor:
-    """The terms of `log_density` for these rows, and for the subjects whose `counted` is 1.
+    """Sum the terms of `log_density` for these rows and for the subjects whose `counted` is 1.
 
     The terms that belong to no subject, such as the priors, are weighted by `common`.
     """
@@ -83,7 +83,7 @@ def log_density_share(
 def effects_at(
     problem: Problem, geometry: Geometry, positions: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """Each factor's effects in the user's units, `[..., levels, K]`, at `[..., dimension]`."""
+    """Map `[..., dimension]` to each factor's effects `[..., levels, K]` in the user's units."""
     with tf.device(HOST):
         arrays, geometry = as_tensors((problem.arrays, geometry), "float64")
     flat = positions.reshape(-1, positions.shape[-1])

@@ -1,8 +1,8 @@
 """Map standard normal noise to the group effects, given the population parameters.
 
-Each level's likelihood is stood in for by a Gaussian site. With the effects' own precision it
-gives an approximate conditional posterior, and noise is pushed through that. The map is a
-bijection whatever the sites are, so they decide only how fast a fit is, never what it finds.
+A Gaussian site approximates each level's likelihood. With the effects' prior precision it gives an
+approximate conditional posterior, and noise is pushed through that. The map is a bijection whatever
+the sites are, so they decide only how fast a fit is, never what it finds.
 """
 
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ from tfp_augbeta.spec.covariance import cholesky, dot, minus, solve_lower, solve
 
 
 class Site(NamedTuple):
-    """One factor's sites.
+    """These are one factor's sites: a Gaussian approximation to each level's likelihood.
 
     Attributes
     ----------
@@ -44,23 +44,23 @@ class Site(NamedTuple):
     share: Tensor | None = None
 
     def holding(self, precision: np.ndarray) -> np.ndarray:
-        """`[levels or 1, K, K]`: the effects' own part of each level's precision."""
+        """Return the prior's part of each level's precision, as `[levels or 1, K, K]`."""
         return precision[None] if self.share is None else self.share[:, None, None] * precision
 
     def whole(self, precision: np.ndarray) -> np.ndarray:
-        """`[levels, K, K]`: each level's precision."""
+        """Return each level's conditional posterior precision, as `[levels, K, K]`."""
         return np.moveaxis(self.curvature, -1, 0) + self.holding(precision)
 
 
 class Sites(NamedTuple):
-    """All factors' sites, and the population's features at which they were fitted."""
+    """These are all the factors' sites, and the features of θ at which they were fitted."""
 
     anchor: Tensor
     factors: tuple[Site, ...]
 
 
 class Point(NamedTuple):
-    """The joint's values, with log determinants for the population and for each level."""
+    """These are the joint's values, with log Jacobians for the population and for each level."""
 
     natural: Tensor
     population: list[Tensor]
@@ -72,7 +72,7 @@ class Point(NamedTuple):
 def transport(
     structure: Structure, arrays: Arrays, sites: Sites, theta: Tensor, noise: Sequence[Tensor]
 ) -> Point:
-    """From unconstrained population parameters, and `[..., K, levels]` for each factor."""
+    """Map θ, and each factor's noise `[..., K, levels]`, to the joint's values."""
     natural, features, log_det = constrained(
         structure, constraints_of(structure), arrays.smoothing, theta
     )
@@ -101,7 +101,7 @@ def transport(
 def conditional_effects(
     law: Any, curvature: Tensor, pull: Sequence[Tensor], noise: Tensor, share: Tensor | None
 ) -> tuple[list[Tensor], Tensor]:
-    """Push `[..., K, levels]` through one factor's sites; also each level's log determinant."""
+    """Push `[..., K, levels]` through one factor's sites; also return each log Jacobian."""
     precision = [
         [
             total([curvature[i, j], times(1.0 if share is None else share, entry)])
