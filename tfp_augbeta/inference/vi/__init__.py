@@ -1,1 +1,1 @@
-"""Variational inference, and the checks of its approximations."""
+"""These modules fit a variational approximation, and check it."""

@@ -1,4 +1,4 @@
-"""The bound, corrected for what more nodes would add."""
+"""Correct the marginal log posterior for the bias of having few quadrature nodes."""
 
 import numpy as np
 
@@ -6,11 +6,14 @@ from tfp_augbeta.inference.marginal.objective import Objective
 from tfp_augbeta.inference.marginal.posterior import Value
 from tfp_augbeta.inference.marginal.rules import Lattice
 from tfp_augbeta.inference.reparam.surrogate import Surrogate
-from tfp_augbeta.inference.tuning import REFINEMENT
+from tfp_augbeta.inference.tuning import NODE_CHECK_BUDGET, REFINEMENT
+
+_DIFFERENCE = 1e-5  # The finite difference in θ for the derivatives of the constrained values.
+_MOST_PAIRS = 3  # The check of the nodes costs two gradients on the finer rule for each pair.
 
 
 class BiasCorrected:
-    """The correction is to first order about one point, and holds until the sites change.
+    """This adds a first-order correction, made at one θ and valid until the sites change.
 
     One accurate gradient costs what a few dozen rough ones do, and corrects them all. The term is
     linear in sds, correlations and proportions themselves, since in their unconstrained
@@ -30,12 +33,12 @@ class BiasCorrected:
         self._weights = self.gap / self._coordinates(theta)[1]
 
     def _coordinates(self, thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        here, beside = self.problem.natural(np.stack([thetas, thetas + 1e-5]))
-        slopes = np.where(self._curved & (beside != here), (beside - here) / 1e-5, 1)
+        here, beside = self.problem.natural(np.stack([thetas, thetas + _DIFFERENCE]))
+        slopes = np.where(self._curved & (beside != here), (beside - here) / _DIFFERENCE, 1)
         return np.where(self._curved, here, thetas), slopes
 
     def term(self, thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The correction, up to a constant, and its gradient."""
+        """Return the correction, up to a constant, and its gradient."""
         coordinates, slopes = self._coordinates(thetas)
         return coordinates @ self._weights, slopes * self._weights
 
@@ -58,7 +61,7 @@ def node_error(
     objective, seed = corrected.objective, int(random.integers(2**62))
     if not objective.problem.noise_shapes:
         return 0.0
-    pairs = objective.problem.affordable(200_000, 1, 3)
+    pairs = objective.problem.affordable(NODE_CHECK_BUDGET, 1, _MOST_PAIRS)
     signs = random.choice([-1.0, 1.0], (pairs, len(surrogate.mean)))
     thetas = surrogate.at(np.concatenate([signs, -signs]))
     if (whole := objective.undivided) and len(whole.draws) > 1:

@@ -10,6 +10,7 @@ from tfp_augbeta.inference.marginal.draws import surrogate_draws
 from tfp_augbeta.inference.problem import Problem
 from tfp_augbeta.inference.reparam.target import Geometry
 from tfp_augbeta.inference.settings import Settings
+from tfp_augbeta.inference.tuning import WEIGHTS_BUDGET
 from tfp_augbeta.inference.vi.fit import VariationalFit
 from tfp_augbeta.inference.vi.verification import FEWEST_DRAWS, Verdict, log_ratios
 from tfp_augbeta.posterior.diagnostics import diagnose
@@ -19,16 +20,17 @@ from tfp_augbeta.spec.labelled import constants
 
 MOST_SAMPLED_WORK = 400_000  # In `Problem.work`: about 100,000 rows, and some minutes of NUTS.
 _LEAST_SAMPLED = 2000  # Fewer draws would often miss the ESS that a fit needs to be ok.
+_MOST_WEIGHTED = 500  # Each importance weight costs an evaluation of the marginal log posterior.
 
 
 def report_variational(
     fit: VariationalFit, verdict: Verdict, settings: Settings, random: np.random.Generator
 ) -> Posterior:
-    """Draw from the surrogate. Any doubt about it is a problem."""
+    """Draw from the surrogate, and report each failed check as a problem of the fit."""
     problem, surrogate = fit.objective.problem, verdict.surrogate
     geometry = Geometry(surrogate, fit.sites, np.zeros(len(fit.sites.factors)))
     x, values, effects, step = surrogate_draws(problem, geometry, settings, random)
-    weighed = int(np.clip(50_000_000 // fit.objective.work, FEWEST_DRAWS, 500))
+    weighed = int(np.clip(WEIGHTS_BUDGET // fit.objective.work, FEWEST_DRAWS, _MOST_WEIGHTED))
 
     @cache
     def log_weights() -> np.ndarray:

@@ -11,6 +11,7 @@ from tfp_augbeta.spec.records import Node
 
 # Smooths of one variable can be collinear, which rounding must not turn into a negative curvature.
 _RIDGE = 1e-4
+_LEAST_RATIO = 1e-3  # The measured curvature is kept positive: at least this share of the guess.
 
 
 def _site(node: Node, curvature: np.ndarray, pull: np.ndarray) -> Smoothing:
@@ -20,7 +21,7 @@ def _site(node: Node, curvature: np.ndarray, pull: np.ndarray) -> Smoothing:
 
 
 def roughly_smoothed(problem: Problem) -> Problem:
-    """As if each row had a curvature of 1."""
+    """Give the smooths first sites, as if each row's log-likelihood had a curvature of 1."""
     columns, sites = {node.name: matrix for node, matrix in problem.regressions()}, []
     for node in problem.structure.smoothed:
         own = columns[node.name][-sum(node.sizes) :]
@@ -42,7 +43,7 @@ def with_measured_smooths(problem: Problem, dtype: str) -> Problem:
     mode = objective.find_mode()
     value, to_units = objective.at(mode.theta), np.linalg.inv(trial.unit_steps())
     scale = rescaled(objective, mode.theta, value, mode.scale, to_units)
-    # The coefficients' normal approximation, given the rest.
+    # This is the coefficients' normal approximation, given the other parameters.
     linear, covariance = np.ix_(*[coefficient_mask(structure)] * 2), np.zeros_like(scale)
     covariance[linear] = np.linalg.inv(np.linalg.inv(scale @ scale.T)[linear])
     whole, sites = trial.whole_nodes(mode.theta + covariance @ value.gradient), []
@@ -56,7 +57,7 @@ def with_measured_smooths(problem: Problem, dtype: str) -> Problem:
         # One ratio serves a smooth, since the prior hides the curvature in most directions.
         trust = np.diag(expected) / np.diag(expected + identity) ** 2
         ratios = owners @ (trust * np.diag(found)) / (owners @ (trust * np.diag(expected)) + 1e-12)
-        growth = np.sqrt(ratios.clip(1e-3)) @ owners
+        growth = np.sqrt(ratios.clip(_LEAST_RATIO)) @ owners
         curvature = np.outer(growth, growth) * guess.curvature
         weights = sds * whole(node)[-len(sds) :]
         sites.append(_site(node, curvature, curvature @ weights + weights / sds**2))

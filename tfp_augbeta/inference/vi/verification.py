@@ -15,37 +15,47 @@ from tfp_augbeta.inference.marginal.posterior import MarginalPosterior
 from tfp_augbeta.inference.marginal.quadrature import log_normal_density
 from tfp_augbeta.inference.population import coefficient_mask
 from tfp_augbeta.inference.reparam.surrogate import Surrogate
+from tfp_augbeta.inference.tuning import SHAPE_CHECK_BUDGET
 from tfp_augbeta.inference.vi.bias_correction import BiasCorrected, node_error
 from tfp_augbeta.inference.vi.fit import VariationalFit
 from tfp_augbeta.posterior import psis
 from tfp_augbeta.spec.labelled import label_ranges
 
-FEWEST_DRAWS = 30  # To weigh against the posterior, however large the data.
+FEWEST_DRAWS = 30  # At least this many draws get importance weights, however large the data.
 _OUTER_DRAWS = 32  # They measure a share of a variance to about a quarter of its size.
-_MOST_DRIFT = 0.5  # The last steps' length.
+_MOST_DRIFT = 0.5  # The last steps of a converged fit are shorter than this.
 _LEAST_EFFICIENCY = 0.6  # Below this, about half the fits have an interval that is too narrow.
 _MOST_EXCESS = 0.15  # Past this, a correction to second order does not restore the tails.
 _MOST_PARETO_K = 0.7  # Past this, a few weights show a tail that the surrogate lacks.
 _EVEN = 0.85  # An efficiency at which the weights are too alike for their Pareto k to matter.
-_MOST_SHIFT = 0.3  # Of a mean, by the importance weights.
-_MOST_OUTER_SHIFT = 0.2  # Of a mean, by the outer factors. At 0.24 an interval was a fifth short.
-_MOST_WIDENING = 1.1  # Of an sd by the importance weights, which tend to understate it.
+_MOST_SHIFT = 0.3  # The importance weights may shift a mean this far.
+# The outer factors may shift a mean this far. At 0.24 an interval was a fifth short.
+_MOST_OUTER_SHIFT = 0.2
+# The importance weights may widen an sd this much. They tend to understate it.
+_MOST_WIDENING = 1.1
 _STRETCH = 3.5  # The tails are searched with this many times a parameter's sd.
 _SEARCH = 4000  # Draws for that search, times the excess: a long tail first shows as a small bend.
 _LEAST_EACH = 8  # So many stretched draws for each parameter reach 5 sds on either side.
 _MOST_NODE_ERROR = 0.3  # It would move a mean this far, or change a variance by this share.
-_MOST_HIDDEN = 0.3  # The true sd is then 1.2 times the fit's.
+# The share of curvature that may be lost. The true sd is then 1.2 times the fit's.
+_MOST_HIDDEN = 0.3
+_NUMBERS_AT_ONCE = 20_000_000  # A batch of draws holds about this many numbers, to limit memory.
+_DRAWS_PER_PARAMETER = 4  # The shape is checked on at least this many draws for each parameter,
+_FEWEST_SHAPE_DRAWS = 50  # and this many in all, unless the posterior is nearly normal.
+_MOST_SHAPE_DRAWS = 600  # If draws are cheap, it gets up to this many.
+# The excess comes from a regression, which needs more draws a parameter than this.
+_EXCESS_DRAWS = 3
 
 
 class Verdict(NamedTuple):
-    """What the checks found.
+    """This is what the checks found.
 
     Attributes
     ----------
     surrogate
         The fit's surrogate, with the spread that the check's gradients show it to lack.
     figures
-        For the fit's diagnostics.
+        The checks' measurements, for the fit's diagnostics.
     doubts
         A phrase for each check that failed.
     """
@@ -79,8 +89,10 @@ def log_ratios(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the log ratios of the posterior to the surrogate, and the posterior's gradients."""
     thetas, log_dets = surrogate.push(x)
-    # A few at a time, since each value holds its subjects' noise.
-    parts = np.array_split(thetas, 1 + len(thetas) * corrected.problem.dimension // 20_000_000)
+    # The draws are taken in batches, since each value holds its subjects' noise.
+    parts = np.array_split(
+        thetas, 1 + len(thetas) * corrected.problem.dimension // _NUMBERS_AT_ONCE
+    )
     log_probs, gradients = zip(
         *(v[:2] for part in parts for v in corrected.at_each(part)), strict=True
     )
@@ -90,9 +102,15 @@ def log_ratios(
 def _check_shape(fit: VariationalFit, random: np.random.Generator) -> Verdict:
     """Compare the surrogate's density and gradient with the posterior's, at fresh draws."""
     problem, surrogate, size = fit.objective.problem, fit.surrogate, len(fit.surrogate.mean)
-    least = FEWEST_DRAWS if fit.objective.nearly_normal else max(4 * size, 50)
+    least = (
+        FEWEST_DRAWS
+        if fit.objective.nearly_normal
+        else max(_DRAWS_PER_PARAMETER * size, _FEWEST_SHAPE_DRAWS)
+    )
     count = problem.affordable(
-        3_000_000 * problem.work // fit.objective.work, least, max(least, 600)
+        SHAPE_CHECK_BUDGET * problem.work // fit.objective.work,
+        least,
+        max(least, _MOST_SHAPE_DRAWS),
     )
     x = random.standard_normal((count, size))
     ratios, gradients = log_ratios(fit.corrected, surrogate, x)
@@ -106,7 +124,7 @@ def _check_shape(fit: VariationalFit, random: np.random.Generator) -> Verdict:
         doubts.append(f"its importance weights keep only {efficiency:.0%} of the draws")
     elif efficiency < _EVEN and pareto_k > _MOST_PARETO_K:
         doubts.append(f"its importance weights have a heavy tail, with Pareto k {pareto_k:.2f}")
-    if count <= 3 * size:
+    if count <= _EXCESS_DRAWS * size:
         return Verdict(surrogate, figures, doubts)
     excess, directions = surrogate.excess(x, gradients), _directions(surrogate)
     figures["excess"] = float(np.linalg.norm(excess, 2))
@@ -121,12 +139,12 @@ def _check_shape(fit: VariationalFit, random: np.random.Generator) -> Verdict:
 
 
 def _directions(surrogate: Surrogate) -> np.ndarray:
-    """For each parameter, the unit vector of the standard coordinates that moves it most."""
+    """Return, for each parameter, the unit vector in standard coordinates that moves it most."""
     return surrogate.scale / np.linalg.norm(surrogate.scale, axis=1, keepdims=True)
 
 
 def _along(matrix: np.ndarray, directions: np.ndarray) -> float:
-    """The largest value of a quadratic form at these unit vectors."""
+    """Return the largest value of a quadratic form at these unit vectors."""
     return float((directions @ matrix * directions).sum(axis=1).max(initial=0))
 
 
