@@ -1,4 +1,4 @@
-"""The threads in which a fit runs its compiled programs. Nothing here imports TensorFlow."""
+"""Run a fit's compiled programs in a pool of threads. Nothing here imports TensorFlow."""
 
 import os
 import threading
@@ -11,7 +11,7 @@ _threads = os.process_cpu_count()
 
 
 def limit_threads(count: int) -> None:
-    """For a worker process, whose fellows use the other cores."""
+    """Limit this process's threads, as a worker must when other workers share the cores."""
     global _threads
     _threads = count
 

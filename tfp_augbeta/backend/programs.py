@@ -13,10 +13,11 @@ from tensorflow.python.framework import ops  # isort: skip
 _gradient_registry: dict[str, Any] = ops._gradient_registry._registry
 # A fit makes from two traces to about six, so the programs of the last several models are kept.
 _MOST_TRACES = 32
+_KEPT_SHARE = 0.75  # A quarter of the traces go at once, so that garbage is seldom collected.
 
 
 class _Program:
-    """A function of one structure. It is traced again for each new shape of its arguments."""
+    """This wraps a function of one structure, and traces it for each new shape of arguments."""
 
     def __init__(self, function: Callable[..., Any], structure: Hashable, xla: bool):
         self.tracing = False
@@ -33,14 +34,14 @@ class _Program:
         self.traced = tf.function(program, jit_compile=xla or None, autograph=False)
 
     def release(self) -> None:
-        """`tf.custom_gradient` registers each use for good, and with it the whole graph."""
+        """Unregister custom gradients, which TensorFlow would keep for good with their graphs."""
         for name in self._gradients:
             if name.startswith("CustomGradient-"):
                 _gradient_registry.pop(name, None)
 
 
 class _Programs:
-    """The programs that were used last, within a limit on their traces.
+    """This caches the most recently used programs, within a limit on their traces.
 
     TensorFlow never frees what XLA has compiled, so compiling again costs memory as well as time.
     The limit therefore grows whenever a dropped program is wanted again, as in a long screen.
@@ -68,8 +69,8 @@ class _Programs:
         return sum(p.traced.experimental_get_tracing_count() for p in self._kept.values())
 
     def _drop_oldest(self) -> None:
-        """A quarter go at once, because only a full collection frees a graph."""
-        while len(self._kept) > 1 and self._traces() > 0.75 * self._most:
+        """Drop the oldest programs, several at once since only a full collection frees a graph."""
+        while len(self._kept) > 1 and self._traces() > _KEPT_SHARE * self._most:
             oldest = next(iter(self._kept))
             self._kept.pop(oldest).release()
             self._dropped.add(hash(oldest))
@@ -80,14 +81,14 @@ _programs = _Programs(_MOST_TRACES)
 
 
 def compiled(function: Callable[..., Any], structure: Hashable) -> Any:
-    """The function as an XLA program, shared by every model with this structure."""
+    """Return the function as an XLA program, shared by every model with this structure."""
     return _programs.get(function, structure, xla=True)
 
 
 def bound_program(
     function: Callable[..., Any], structure: Hashable, device: str, *example: Any, xla: bool = True
 ) -> Callable[..., Any]:
-    """The program for nests of tensors like these; it returns tensors.
+    """Return a program that takes nests of tensors like `example`, and returns tensors.
 
     Without XLA it runs several times slower, and has nothing to compile.
     """

@@ -1,4 +1,4 @@
-"""Random numbers for the NUTS kernel that are quick to compile.
+"""Generate random numbers for the NUTS kernel in a way that is quick to compile.
 
 TFP draws from Philox at eight places in the kernel, and XLA spends a third of its compile time on
 them. This is SplitMix64 (Steele, Lea and Flood, 2014) behind the four functions that the kernel
@@ -15,7 +15,7 @@ _GAMMA = np.uint64(0x9E3779B97F4A7C15)
 
 
 def _outputs(seed: Tensor, places: np.ndarray) -> Tensor:
-    """The generator's outputs, counting from 1, when it starts in the state `seed`."""
+    """Return the generator's outputs at these places, counting from 1, from the state `seed`."""
     bits = seed + np.multiply(places, _GAMMA, dtype=np.uint64, casting="unsafe")
     for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         bits = (bits ^ tf.bitwise.right_shift(bits, shift)) * np.uint64(multiplier)
@@ -23,7 +23,7 @@ def _outputs(seed: Tensor, places: np.ndarray) -> Tensor:
 
 
 def _fraction(bits: Tensor, dtype: Any) -> Tensor:
-    """Strictly between 0 and 1, and symmetric about 1/2."""
+    """Convert bits to a float strictly between 0 and 1, symmetrically about 1/2."""
     digits = np.finfo(dtype.as_numpy_dtype).nmant
     whole = tf.cast(
         tf.bitwise.right_shift(bits, 64 - digits), tf.int32 if digits < 32 else tf.int64

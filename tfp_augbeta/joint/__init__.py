@@ -1,1 +1,1 @@
-"""The model as a TensorFlow Probability joint distribution."""
+"""These modules express the model as a TensorFlow Probability joint distribution."""

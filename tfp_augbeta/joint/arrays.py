@@ -1,4 +1,4 @@
-"""The data as a program's arguments: laid out, in the nodes' coordinates, and prepared."""
+"""Turn the data into a compiled program's arguments: tiled, and in the nodes' coordinates."""
 
 from typing import Any, NamedTuple
 
@@ -12,7 +12,10 @@ from tfp_augbeta.spec.records import Hazard, Specification
 
 
 class Group(NamedTuple):
-    """One factor. `level` is None if tiles are its levels, and a loading is None if it is 1."""
+    """This holds one factor's level and loadings for each cell.
+
+    `level` is None if the tiles are the factor's levels, and a loading is None if it is always 1.
+    """
 
     level: Tensor | None
     loadings: tuple[Tensor | None, ...]
@@ -23,13 +26,13 @@ class Group(NamedTuple):
         return int(self.origin.shape[0])
 
     def spread(self, values: Tensor) -> Tensor:
-        """From `[..., levels]` to a shape that broadcasts to `[..., height, tiles]`."""
+        """Give each cell its level's value: `[..., levels]` to `[..., height or 1, tiles]`."""
         return (
             values[..., None, :] if self.level is None else tf.gather(values, self.level, axis=-1)
         )
 
     def total(self, values: Tensor) -> Tensor:
-        """From `[..., height or 1, tiles]` to `[..., levels]`."""
+        """Sum the cells of each level: `[..., height or 1, tiles]` to `[..., levels]`."""
         if self.level is None:
             return tf.reduce_sum(values, -2)
         if self.level.shape[0] == 1:
@@ -41,7 +44,7 @@ class Group(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    """`FollowUp` with the subjects' slots last, and the constants of their `Hazard`."""
+    """This holds a `FollowUp` with the subjects' slots last, and the constants of its `Hazard`."""
 
     planned: Tensor
     offset: Tensor
@@ -55,7 +58,7 @@ class Schedule(NamedTuple):
 
 
 def schedule_of(hazard: Hazard, stays: FollowUp, slots: np.ndarray, count: int) -> Schedule:
-    """In the user's units. Spare slots have no planned visit."""
+    """Make the schedule of visits in the user's units. Spare slots have no planned visit."""
     parts = []
     for part in (stays.planned, stays.offset, stays.matrix, stays.last):
         parts.append(np.zeros((*part.T.shape[:-1], count)))
@@ -64,7 +67,7 @@ def schedule_of(hazard: Hazard, stays: FollowUp, slots: np.ndarray, count: int) 
 
 
 class Smoothing(NamedTuple):
-    """What the data say of one formula's smooths.
+    """This summarises what the data say about one formula's smooths.
 
     Attributes
     ----------
@@ -80,7 +83,7 @@ class Smoothing(NamedTuple):
 
 
 class Arrays(NamedTuple):
-    """Cells are `[height, tiles]`, and a design is `[columns, height * tiles]`.
+    """This holds the data, with cells `[height, tiles]` and designs `[columns, height * tiles]`.
 
     Each `origin` is taken off every term of a long sum. It is zero, except that a float32 fit sets
     it to the terms' average so that the sum keeps its small differences.
@@ -118,7 +121,7 @@ class Arrays(NamedTuple):
 
 
 def lay_out(specification: Specification, dataset: Dataset, layout: Layout) -> Arrays:
-    """NumPy arrays in float64, with the response not yet prepared."""
+    """Arrange the data as NumPy arrays in float64, with the response not yet prepared."""
     rows, capacity = layout.rows, layout.capacity
     regressions = [p for p in specification.predictors if p.design and p.design.columns]
     groups = []
@@ -154,7 +157,7 @@ def lay_out(specification: Specification, dataset: Dataset, layout: Layout) -> A
 
 
 def as_tensors(arrays: Any, dtype: str) -> Any:
-    """Any nest of arrays as tensors, with its floats in this width."""
+    """Convert any nest of arrays to tensors, with its floats in this dtype."""
 
     def convert(array: Any) -> Tensor | None:
         if array is None or (isinstance(array, tf.Tensor) and array.dtype in (dtype, tf.int32)):

@@ -1,4 +1,4 @@
-"""The map from unconstrained coordinates to the supports of the priors."""
+"""Map unconstrained coordinates to the supports of the priors."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,11 +7,16 @@ import numpy as np
 
 from tfp_augbeta.backend.runtime import Bijector, Tensor, tf
 
+_LOWEST_START = 0.02  # A start between two ends lies at least this share of the way along,
+_HIGHEST_START = 0.98  # and at most this share, where the logistic is not yet flat.
+_INSIDE = 0.1  # A start at or beyond a support's only end is moved this far inside it.
+
 
 class Constraints(Bijector):
-    """Entry by entry: the identity, an exponential from one finite end, or a logistic between two.
+    """This bijector maps each entry by the identity, an exponential or a logistic function.
 
-    One masked expression serves the whole vector, which XLA compiles as one kernel.
+    These serve supports with no, one and two finite ends. One masked expression covers the whole
+    vector, which XLA compiles as one kernel.
     """
 
     def __init__(self, supports: Sequence[tuple[float, float]]):
@@ -28,7 +33,7 @@ class Constraints(Bijector):
         return {}
 
     def _stretched(self, x: Any, library: Any) -> tuple[Any, Any, Any]:
-        """The values, and two parts of their log slopes. `library` is NumPy or TensorFlow."""
+        """Return the values and two parts of their log derivatives, in NumPy or TensorFlow."""
         bounded = library.where(self.unbounded, library.zeros_like(x), x)
         growth = library.exp(bounded)
         damping = 1 + growth * self._between.astype(float)
@@ -36,7 +41,7 @@ class Constraints(Bijector):
         return values, bounded, damping
 
     def constrain(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The values, and the log determinant. Unlike `forward`, this caches nothing."""
+        """Return the values and the log Jacobian. Unlike `forward`, this caches nothing."""
         if self.unbounded.all():
             return x, tf.zeros([], x.dtype)
         values, bounded, damping = self._stretched(x, tf)
@@ -44,14 +49,18 @@ class Constraints(Bijector):
         return values, tf.reduce_sum(log_slopes, -1) + float(np.log(np.abs(self._reach)).sum())
 
     def values(self, x: np.ndarray) -> np.ndarray:
-        """The values alone, in NumPy, where an operation costs far less than in TensorFlow."""
+        """Return the values alone, in NumPy, whose operations cost far less than TensorFlow's."""
         with np.errstate(over="ignore", invalid="ignore"):
             return self._stretched(x, np)[0]
 
     def free(self, values: np.ndarray) -> np.ndarray:
-        """Coordinates at or near these values, which may lie outside the supports."""
+        """Return coordinates at or near these values, which may lie outside the supports."""
         share = (values - self._end) / self._reach
-        share = np.where(self._between, share.clip(0.02, 0.98), np.where(share > 0, share, 0.1))
+        share = np.where(
+            self._between,
+            share.clip(_LOWEST_START, _HIGHEST_START),
+            np.where(share > 0, share, _INSIDE),
+        )
         inside = np.where(self.unbounded, values, self._end + self._reach * share)
         return self._inverse(tf.constant(inside)).numpy()
 

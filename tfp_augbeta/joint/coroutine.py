@@ -1,4 +1,4 @@
-"""The model's coroutine: priors, each factor's effects, any dropout, and then the response.
+"""Define the model's coroutine: priors, each factor's effects, any dropout, then the response.
 
 It is written in two parts. `coroutine` yields the priors, and `given_population` yields all the
 rest. Simulation at chosen values and the leave-one-out integrals start from the second part.
@@ -24,7 +24,7 @@ Root = tfd.JointDistributionCoroutine.Root
 
 
 class Population(NamedTuple):
-    """All that the effects and the observations need to know of the population parameters.
+    """This is all that the effects and the observations need from the population parameters.
 
     Attributes
     ----------

@@ -1,4 +1,4 @@
-"""The block of the likelihood that says when each subject left, given its effects."""
+"""Define the likelihood of when each subject left the study, given its effects."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from tfp_augbeta.spec.covariance import Matrix, dot, total
 
 
 class DropoutLikelihood(NodeDistribution):
-    """The place of each subject's last visit among the planned ones, under a discrete hazard.
+    """This is the distribution of each subject's last attended visit, under a discrete hazard.
 
     Parameters
     ----------

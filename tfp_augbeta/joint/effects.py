@@ -1,4 +1,4 @@
-"""The node of a factor's effects. Its density and its draws are those of the factor's law."""
+"""Define the node of a factor's effects, whose density and draws come from its effect law."""
 
 import math
 from functools import cached_property
@@ -11,7 +11,7 @@ from tfp_augbeta.spec.covariance import Matrix, dot, gram, invert_triangle, tota
 
 
 class Effects(NodeDistribution):
-    """Independent vectors, one for each level, so that the event is `[K, levels]`.
+    """This node has an independent vector for each level, so its event shape is `[K, levels]`.
 
     Parameters
     ----------

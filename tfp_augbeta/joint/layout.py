@@ -14,13 +14,15 @@ import pandas as pd
 
 from tfp_augbeta.spec.dataset import Dataset
 
-_TILE_COST = 1.0  # Of gathering and scattering for one tile, in rows.
-_TALLEST = 32
+_TILE_COST = 1.0  # Gathering and scattering for one tile costs about as much as this many rows.
+_TALLEST = 32  # No tile has more rows than this. A longer subject takes several tiles.
+_SPARE_SDS = 1.5  # A count gets room for this many Poisson sds more.
+_MOST_PADDING = 1.5  # Shapes are reused if they have at most this many times the tiles of new ones.
 
 
 @dataclass(frozen=True)
 class Capacity:
-    """The shapes of a layout. Data that fit them run the same compiled programs.
+    """These are the shapes of a layout. Data that fit them run the same compiled programs.
 
     Attributes
     ----------
@@ -41,7 +43,7 @@ class Capacity:
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """Where each row and level sits.
+    """A layout says which cell holds each row, and which slot holds each level.
 
     Attributes
     ----------
@@ -73,7 +75,7 @@ def _factor_order(dataset: Dataset) -> tuple[int, ...]:
 
 
 def plain_layout(dataset: Dataset) -> Layout:
-    """The caller's order of rows and levels, with no padding."""
+    """Make a layout in the caller's order of rows and levels, with no padding."""
     order = _factor_order(dataset)
     groupings = [dataset.groupings[index] for index in order]
     counts = tuple(len(grouping.levels) for grouping in groupings)
@@ -88,7 +90,7 @@ def plain_layout(dataset: Dataset) -> Layout:
 
 
 def tiled_layout(dataset: Dataset, capacity: Capacity) -> Layout:
-    """The layout for fitting."""
+    """Make the layout for fitting, in which each tile holds rows of one subject."""
     # Ordering by content makes a seeded fit independent of the order of rows and of group labels.
     prints = _fingerprints(dataset)
     groupings = [dataset.groupings[index] for index in capacity.order]
@@ -134,7 +136,7 @@ def _tiles(sizes: np.ndarray, height: int) -> int:
 
 
 def tile_height(sizes: np.ndarray) -> int:
-    """The cheapest height for subjects with these numbers of rows."""
+    """Choose the cheapest tile height for subjects with these numbers of rows."""
     longest = int(sizes.max())
     return min(
         range(1, min(longest, _TALLEST) + 1),
@@ -143,12 +145,12 @@ def tile_height(sizes: np.ndarray) -> int:
 
 
 def _with_room(count: int) -> int:
-    """Room for another sample of about this size, in whole vector registers."""
-    return 8 * ceil((count + 1.5 * sqrt(count)) / 8)
+    """Round a count up to hold another sample of about this size, in whole vector registers."""
+    return 8 * ceil((count + _SPARE_SDS * sqrt(count)) / 8)
 
 
 def capacity_for(dataset: Dataset, preferred: Capacity | None = None) -> Capacity:
-    """The preferred shapes if the data fit them well, and otherwise the cheapest."""
+    """Return the preferred shapes if the data fit them well, and otherwise the cheapest."""
     if preferred and _fits(dataset, preferred):
         return preferred
     order = _factor_order(dataset)
@@ -160,7 +162,7 @@ def capacity_for(dataset: Dataset, preferred: Capacity | None = None) -> Capacit
 
 
 def common_capacity(parts: Sequence[Dataset], whole: Capacity) -> Capacity:
-    """Shapes that hold each of these parts of a data set with one factor."""
+    """Return shapes that hold each of these parts of a data set with one factor."""
     sizes = [_subject_sizes(part, whole.order) for part in parts]
     tiles, count = max(_tiles(own, whole.height) for own in sizes), max(map(len, sizes))
     return replace(whole, tiles=16 * ceil(tiles / 16), counts=(16 * ceil(count / 16),))
@@ -173,7 +175,7 @@ def _fits(dataset: Dataset, capacity: Capacity) -> bool:
     counts = [len(dataset.groupings[index].levels) for index in capacity.order]
     tiles = _tiles(sizes, capacity.height)
     return (
-        tiles <= capacity.tiles <= 1.5 * _with_room(tiles)
+        tiles <= capacity.tiles <= _MOST_PADDING * _with_room(tiles)
         and all(count <= room for count, room in zip(counts, capacity.counts, strict=True))
         and (not capacity.single or sizes.max() <= capacity.height)
     )

@@ -1,4 +1,4 @@
-"""The base of the coroutine's nodes."""
+"""Define the base class of the coroutine's nodes."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -8,7 +8,7 @@ from tfp_augbeta.backend.runtime import Distribution, Tensor, tf, tfd
 
 
 class NodeDistribution(Distribution):
-    """A named node. Its batch shape is that of its `parents`, less their last `rank` axes."""
+    """This is a named node. Its batch shape is its `parents`' shape less the last `rank` axes."""
 
     def __init__(
         self,

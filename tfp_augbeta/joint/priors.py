@@ -1,4 +1,4 @@
-"""Prior laws as TFP distributions."""
+"""Turn the specifications of priors into TFP distributions."""
 
 from collections.abc import Callable, Mapping
 from itertools import groupby
@@ -16,7 +16,7 @@ from tfp_augbeta.spec.records import Node
 
 
 class _Correlation:
-    """LKJ for two effects: a symmetric Beta law stretched over (-1, 1)."""
+    """This is the LKJ distribution for two effects: a symmetric Beta stretched over (-1, 1)."""
 
     def __init__(self, concentration: np.ndarray):
         self._concentration, self.dtype = concentration, tf.as_dtype(concentration.dtype)
@@ -30,7 +30,7 @@ class _Correlation:
 
 
 class _BetaPrime:
-    """The law of the odds of a Beta variable, which is that of a ratio of gamma variables."""
+    """This is the distribution of a Beta variable's odds, or of a ratio of gamma variables."""
 
     def __init__(self, a: np.ndarray, b: np.ndarray):
         self._a, self._b, self.dtype = a, b, tf.as_dtype(a.dtype)
@@ -46,7 +46,7 @@ class _BetaPrime:
 
 
 class _Flat:
-    """Uniform in the chart's coordinates, so that the mode there is the likelihood's."""
+    """This prior is flat in the unconstrained coordinates, so the mode there is the MLE."""
 
     def __init__(self, low: np.ndarray, high: np.ndarray):
         self._ends = [end for end in (low, high) if np.isfinite(end).all()]
@@ -83,7 +83,7 @@ def _vector_law(laws: list[PriorSpec], dtype: Any) -> Any:
 
 
 class Prior(NodeDistribution):
-    """The independent laws of a node's free entries. A user's own law keeps its float width."""
+    """This node has independent priors for its free entries. A user's own keeps its dtype."""
 
     def __init__(self, node: Node, dtype: Any):
         self._laws = [node.laws[index] for index in node.free]
@@ -113,7 +113,7 @@ class Prior(NodeDistribution):
 
 
 def with_constants(node: Node, free: Tensor | None, dtype: Any) -> Tensor:
-    """The node's whole vector, from its free entries."""
+    """Return the node's whole vector, given its free entries."""
     if len(node.free) == len(node.laws) and free is not None:
         return free
     fixed = tf.constant([law.arguments[0] if law.is_constant else 0 for law in node.laws], dtype)
@@ -123,7 +123,7 @@ def with_constants(node: Node, free: Tensor | None, dtype: Any) -> Tensor:
 
 
 def coefficients(node: Node, nodes: Mapping[str, Tensor], location: Tensor) -> Tensor:
-    """What multiplies a design in the nodes' coordinates, given the whole nodes."""
+    """Return the coefficients of a design in the nodes' coordinates, given the whole nodes."""
     values = nodes[node.name]
     if node.sds:
         values *= spread_sds(node.owners, nodes[node.sds.name])
@@ -131,6 +131,6 @@ def coefficients(node: Node, nodes: Mapping[str, Tensor], location: Tensor) -> T
 
 
 def spread_sds(owners: np.ndarray, sds: Tensor) -> Tensor:
-    """For each entry, the sd of the smooth that owns it, or else 1."""
+    """Return, for each entry, the sd of the smooth that owns it, or else 1."""
     owned = tf.linalg.matvec(tf.constant(owners.T, sds.dtype), sds)
     return owned + tf.constant(1 - owners.sum(axis=0), sds.dtype)

@@ -1,4 +1,4 @@
-"""The response node: from coefficients and effects to the law of every row."""
+"""Define the response node, which turns coefficients and effects into each row's distribution."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -49,7 +49,7 @@ def with_effects(
 
 
 def row_distribution(structure: Structure, predictors: Mapping[str, Tensor]) -> Any:
-    """The family's law at these predictors, with its masses. Any trials are given beside them."""
+    """Build the family's distribution, with any point masses. `predictors` includes any trials."""
     natural = {
         name: (predictors[name], None)
         if node.kind == "natural"
@@ -77,7 +77,7 @@ def row_distribution(structure: Structure, predictors: Mapping[str, Tensor]) -> 
 
 
 def with_prepared_response(structure: Structure, arrays: Arrays) -> Arrays:
-    """Prepare the response in float64, whatever width the fit will use."""
+    """Prepare the response in float64, whatever float precision the fit will use."""
     anything = dict.fromkeys((p.name for p in structure.predictors), tf.constant(0.5, tf.float64))
     y = tf.constant(arrays.y.reshape(arrays.mask.shape))
     known = as_tensors(arrays.offsets, "float64")
@@ -86,7 +86,7 @@ def with_prepared_response(structure: Structure, arrays: Arrays) -> Arrays:
 
 
 class Response(NodeDistribution):
-    """All the rows' responses, as one flat event."""
+    """This node holds all the rows' responses as one flat event."""
 
     def __init__(self, structure: Structure, arrays: Arrays, predictors: dict[str, Tensor]):
         self.predictors, self._structure, self._arrays = predictors, structure, arrays
@@ -106,7 +106,7 @@ class Response(NodeDistribution):
         return (terms - self._arrays.origin) * self._arrays.mask
 
     def row_terms_and_scores(self) -> tuple[Tensor, dict[str, Tensor]]:
-        """Also return their slopes in each predictor, summed to that predictor's shape."""
+        """Return `row_terms` and their gradient in each predictor, in that predictor's shape."""
         here = {name: tf.identity(value) for name, value in self.predictors.items()}
         cells, inputs = self.at(here).row_terms(), list(here.values())
         scores = tf.gradients(cells, inputs, stop_gradients=inputs)

@@ -1,4 +1,4 @@
-"""The part of a specification that shapes a program; every other number is an argument."""
+"""Extract the part of a specification that shapes a program. Other numbers are its arguments."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -31,7 +31,7 @@ class FactorShape(NamedTuple):
 
 
 class HazardShape(NamedTuple):
-    """`factor` is the subjects' place in the structure."""
+    """This is the dropout model's structure. `factor` is the subjects' place among the factors."""
 
     factor: int
     node: Node
@@ -52,14 +52,14 @@ class Structure:
 
     @cached_property
     def predictor_nodes(self) -> list[Node]:
-        """All that the predictors read, the hazard's too, whether or not any entry is free."""
+        """List the nodes that the predictors and the hazard read, whether free or constant."""
         nodes = [predictor.node for predictor in self.predictors]
         nodes += [self.hazard.node, self.hazard.loadings] if self.hazard else []
         return nodes + [node.sds for node in nodes if node.sds]
 
     @cached_property
     def nodes(self) -> list[Node]:
-        """The population nodes that have a free entry.
+        """List the population nodes that have a free entry.
 
         Those whose posteriors are most often skewed come first, so that a triangular scale gives
         each of them a coordinate of its own.
@@ -76,7 +76,7 @@ class Structure:
 
     @cached_property
     def spans(self) -> dict[str, slice]:
-        """Where each node lies in the vector of population parameters."""
+        """Map each node's name to its slice of the vector of population parameters."""
         spans, first = {}, 0
         for node in self.nodes:
             spans[node.name] = slice(first, first := first + len(node.free))
@@ -84,11 +84,11 @@ class Structure:
 
     @cached_property
     def smoothed(self) -> list[Node]:
-        """The nodes that end with the weights of smooths."""
+        """List the nodes whose last entries are the weights of smooths."""
         return [node for node in self.nodes if node.sds]
 
     def weights(self, node: Node) -> slice:
-        """Where those lie in the vector."""
+        """Return the slice of the population vector that holds this node's smooths' weights."""
         return slice(self.spans[node.name].stop - sum(node.sizes), self.spans[node.name].stop)
 
     @cached_property
@@ -97,13 +97,13 @@ class Structure:
 
     @cached_property
     def varying(self) -> list[str]:
-        """The parameters that have group effects."""
+        """List the family's parameters that have group effects."""
         entered = {name for factor in self.factors for name in factor.parameters}
         return [predictor.name for predictor in self.predictors if predictor.name in entered]
 
 
 def structure_of(specification: Specification, order: tuple[int, ...]) -> Structure:
-    """The structure, with the factors taken in this order."""
+    """Extract a specification's structure, with the factors taken in this order."""
     factors = [specification.factors[index] for index in order]
     hazard, shape = specification.hazard, None
     if hazard and hazard.factor in order:

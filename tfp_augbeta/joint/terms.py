@@ -1,4 +1,4 @@
-"""The coroutine's log density in named parts. Every method reads the model through this module."""
+"""Split the coroutine's log density into named parts. Every method reads the model this way."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from tfp_augbeta.spec.covariance import total
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """The coroutine's nodes at some values. The log density is the sum of three kinds of term.
+    """This holds the coroutine's nodes at some values. The log density has three kinds of term.
 
     They are `prior_terms`, each factor's `level_terms`, and the response's `row_terms`.
 

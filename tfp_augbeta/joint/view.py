@@ -1,4 +1,4 @@
-"""A model on the caller's own order of rows and levels, in float64: its joint, and simulation."""
+"""Give a model's joint and simulations in float64, in the caller's order of rows and levels."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -20,7 +20,7 @@ from tfp_augbeta.spec.records import Specification
 
 
 class PlainView:
-    """The coroutine that a fit samples, without the fit's tiles and padding."""
+    """This is the coroutine that a fit samples, without the fit's tiles and padding."""
 
     def __init__(self, specification: Specification, dataset: Dataset):
         layout = plain_layout(dataset)
@@ -39,7 +39,7 @@ class PlainView:
     def simulate(
         self, nodes: Mapping[str, np.ndarray] | None, seed: np.random.SeedSequence
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        """New responses, and with dropout each subject's last visit, from new effects.
+        """Draw new effects, and return responses and, with dropout, each subject's last visit.
 
         `nodes` are the output of `from_labels`, or None to draw from the prior.
         """
