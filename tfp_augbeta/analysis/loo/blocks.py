@@ -31,12 +31,12 @@ class Sets(NamedTuple):
         return Sets(self.rows[np.arange(sizes.sum()) + jumps], sizes)
 
     def less(self, rows: np.ndarray) -> Sets:
-        """Each set without one of its rows."""
+        """Remove one row from each set; `rows` gives the row to remove from each."""
         return Sets(self.rows[self.rows != np.repeat(rows, self.sizes)], self.sizes - 1)
 
 
 class Block(NamedTuple):
-    """Some consecutive sets, each in whole tiles.
+    """Consecutive sets of rows, each padded to fill whole tiles (columns of `height` rows).
 
     Attributes
     ----------
@@ -54,7 +54,7 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True)
 class Shape:
-    """`single` says that each set has one tile, so that tile and slot are the same."""
+    """The size of every block. If `single`, each set has one tile, so tiles and slots coincide."""
 
     height: int
     tiles: int

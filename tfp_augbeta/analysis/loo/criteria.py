@@ -17,10 +17,10 @@ from tfp_augbeta.posterior import psis
 from tfp_augbeta.posterior.fitted import Fitted
 
 _ESTIMATORS = ("psis", "harmonic")
-_DRAWS = 1000
+_DRAWS = 1000  # The default where effects are integrated out, which costs quadrature at each draw.
 _ROUGH, _MOST_ROUGH = 0.05, 20  # The few units with a larger error are taken again on all draws.
 _HARMLESS = 5  # A weight this many times the mean moves nothing, whatever the tail's shape.
-_LEAST_EFFICIENCY = 0.1
+_LEAST_EFFICIENCY = 0.1  # Importance weights with a smaller relative ESS earn a warning.
 _MOST_NAMED = 5  # The groups that a printout lists.
 INFLUENTIAL = 3  # Wang and Luo's limit for a row's K-L divergence.
 
@@ -48,27 +48,27 @@ class Criteria:
 
     @property
     def lpml(self) -> float:
-        """The log pseudo-marginal likelihood: the sum of `log_cpo`. Larger is better."""
+        """Return the log pseudo-marginal likelihood, the sum of `log_cpo`. Larger is better."""
         return float(self.pointwise["log_cpo"].sum(skipna=False))
 
     @property
     def se(self) -> float:
-        """The standard error of `lpml` over samples of the units."""
+        """Return the standard error of `lpml`, treating the rows or groups as a sample."""
         return standard_error(self.pointwise["log_cpo"].to_numpy())
 
     @property
     def waic(self) -> float:
-        """On the deviance scale, so near `-2 * lpml`. Smaller is better."""
+        """Return WAIC on the deviance scale, so near `-2 * lpml`. Smaller is better."""
         return -2 * float(self.pointwise["waic"].sum(skipna=False))
 
     @property
     def unreliable(self) -> pd.DataFrame:
-        """Those rows of `pointwise`, the worst first."""
+        """Return the unreliable rows of `pointwise`, with the largest Pareto k first."""
         return self.pointwise[~self.pointwise["reliable"]].sort_values("pareto_k", ascending=False)
 
     @property
     def problems(self) -> list[str]:
-        """Sentences that say what cannot be trusted, and the remedy."""
+        """Return sentences that say which estimates cannot be trusted, and the remedy."""
         if not len(worst := self.unreliable):
             return list(self.notes)
         remedy = "Use criteria(refit=True) to refit without each of them."
@@ -84,7 +84,7 @@ class Criteria:
         return "row" if self.leave_out is None else "group"
 
     def replacing(self, units: np.ndarray, log_cpo: np.ndarray, error: np.ndarray) -> Criteria:
-        """With the results of refits in place of the estimates at these positions."""
+        """Return a copy with the results of exact refits at the positions `units`."""
         table = self.pointwise.reset_index(drop=True)
         for name in table.columns.intersection(["kl", "kl_population"]):
             table.loc[units, name] += table.loc[units, "log_cpo"] - log_cpo
@@ -104,7 +104,10 @@ class Criteria:
         return "\n".join(lines + self.problems)
 
     def _influence(self) -> str:
-        """A group's `kl` is mostly what it says of its own effects, so no limit suits it."""
+        """Describe the influential rows or groups for the printout.
+
+        A group's `kl` mostly reflects its own effects, so groups are ranked by `kl_population`.
+        """
         if self.leave_out is None:
             influential = counted(int((self.pointwise["kl"] > INFLUENTIAL).sum()), "row")
             return f"K-L is above {INFLUENTIAL} in {influential}."
@@ -116,18 +119,18 @@ class Criteria:
 
 
 def standard_error(terms: np.ndarray) -> float:
-    """Of a sum of independent terms."""
+    """Return the standard error of a sum of independent terms."""
     return float(np.sqrt(len(terms)) * terms.std(ddof=1))
 
 
 def _calibrated(table: pd.DataFrame) -> pd.DataFrame:
-    """A divergence is never negative, though its estimate can be by a little."""
+    """Clip the K-L estimates at zero, as no divergence is negative, and add `kl_probability`."""
     table = table.assign(**{name: table[name].clip(lower=0) for name in table.filter(like="kl")})
     return table.assign(kl_probability=(1 + np.sqrt(-np.expm1(-2 * table["kl"]))) / 2)
 
 
 def checked_plan(fit: Fitted, leave_out: Any, estimator: Any) -> Plan:
-    """The plan for these arguments of `criteria`."""
+    """Check the arguments of `criteria`, and return the plan of what to leave out."""
     if estimator not in _ESTIMATORS:
         raise InputError(f"Unknown estimator {estimator!r}. {choices(estimator, _ESTIMATORS)}")
     if fit.posterior.point:
@@ -151,7 +154,7 @@ def _checked_draws(plan: Plan, draws: Any) -> tuple[Parameters, np.ndarray]:
 
 
 def estimate(plan: Plan, estimator: str, draws: Any = None, nodes: Any = None) -> Criteria:
-    """Stream the terms, and keep a few numbers for each unit."""
+    """Estimate the criteria block by block, keeping only a few numbers for each row or group."""
     nodes = None if nodes is None else whole_number("nodes", nodes, 8, 4096)
     notes = []
 
@@ -188,7 +191,7 @@ def estimate(plan: Plan, estimator: str, draws: Any = None, nodes: Any = None) -
 def _summarised(
     log_likelihood: np.ndarray, expected: np.ndarray, weights: np.ndarray, estimator: str
 ) -> pd.DataFrame:
-    """From `[units, draws]`, and the draws' own weights."""
+    """Compute each unit's criteria from `[units, draws]` log-likelihoods and the draws' weights."""
     with np.errstate(all="ignore"):
         least, greatest = log_likelihood.min(axis=1), log_likelihood.max(axis=1)
         own = weights.astype(log_likelihood.dtype)
@@ -225,7 +228,7 @@ def _summarised(
 def log_likelihoods(
     fit: Fitted, leave_out: str | None = None, *, integrated: bool = True, draws: int | None = None
 ) -> Iterator[pd.DataFrame]:
-    """Pointwise log-likelihoods, in frames that each have some rows and a column for each draw.
+    """Yield pointwise log-likelihoods, in frames with some rows and a column for each draw.
 
     Parameters
     ----------

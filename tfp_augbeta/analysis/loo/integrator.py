@@ -26,7 +26,7 @@ def _as_arrays(nest: Any) -> Any:
 
 
 class Evaluator:
-    """Log-likelihoods given all the effects, which `parameters` must hold."""
+    """An evaluator of log-likelihoods given all the group effects, which `parameters` must hold."""
 
     def __init__(
         self,
@@ -74,14 +74,14 @@ class Evaluator:
         }
 
     def given_effects(self, block: Block) -> np.ndarray:
-        """`[draws, height, tiles]`."""
+        """Return the `[draws, height, tiles]` log-likelihoods given the drawn group effects."""
         return self._over_draws(
             programs.given_effects, (self._arrays(block),), self._predictors(block)
         )
 
 
 class Integrator(Evaluator):
-    """Integrates out the factor at `index`, given the others' effects.
+    """An evaluator that integrates out the effects of the factor at `index`, given the others'.
 
     Each draw has its own shift of the nodes, so that their errors average out. `centres` are the
     levels' `[levels, K]` effects at which the search for each set's posterior starts.
@@ -138,7 +138,7 @@ class Integrator(Evaluator):
         return noise[..., None], log_weights[..., None]
 
     def integrals(self, block: Block) -> programs.Integrals:
-        """As arrays."""
+        """Fit a proposal to the block, and integrate at every draw, returning NumPy arrays."""
         random = np.random.default_rng(block.rows[0, :4])
         arrays, predictors = as_tensors(self._arrays(block), self._dtype), self._predictors(block)
         size, factor = len(self._covariance), self._structure.factors[0]
@@ -172,7 +172,7 @@ class Integrator(Evaluator):
 
 
 def _lower_triangles(roots: np.ndarray) -> np.ndarray:
-    """Cholesky factors from any roots, with no diagonal entry quite zero."""
+    """Convert square roots of covariances to Cholesky factors with a strictly positive diagonal."""
     lower = np.linalg.qr(roots.swapaxes(1, 2)).R.swapaxes(1, 2)
     diagonal = np.diagonal(lower, axis1=1, axis2=2)
     lower = lower * np.where(diagonal < 0, -1, 1)[:, None]

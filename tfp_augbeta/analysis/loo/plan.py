@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """What to leave out in turn.
+    """The rows or groups to leave out in turn, and the factor whose effects are integrated out.
 
     Attributes
     ----------
@@ -38,7 +38,7 @@ class Plan:
         return len(self.fit.specification.factors) > (self.integrated is not None)
 
     def draws(self, most: int | None) -> tuple[Parameters, np.ndarray]:
-        """The draws to use, and their log weights, which only ADVI's have."""
+        """Return the draws to use and their log importance weights, which are 0 except for ADVI."""
         posterior = self.fit.posterior
         step = posterior.effect_step if self.needs_effects else 1
         log_weights = np.nan_to_num(posterior.log_weights()[::step][:most], nan=-np.inf)
@@ -58,7 +58,7 @@ class Plan:
         return Integrator(*shared, self.integrated, effects[:, :50].mean(axis=(0, 1)), nodes)
 
     def terms(self, evaluator: Evaluator, units: np.ndarray | None = None) -> Iterator[Terms]:
-        """For these units, or for all."""
+        """Yield the log-likelihood terms of these units, or of all units if none are given."""
         from tfp_augbeta.analysis.loo import stream
         from tfp_augbeta.analysis.loo.integrator import Integrator
 
@@ -77,7 +77,7 @@ class Plan:
 
 
 def plan_for(fit: Fitted, leave_out: object, integrate: bool) -> Plan:
-    """Leave out rows, or the groups of a factor or a column."""
+    """Plan to leave out single rows, or the groups of a grouping factor or a column."""
     sizes = [len(grouping.levels) for grouping in fit.dataset.groupings]
     if leave_out is None:
         # A row says most about the smallest group that it is in, whoever the subjects are.
@@ -101,7 +101,7 @@ def plan_for(fit: Fitted, leave_out: object, integrate: bool) -> Plan:
 
 
 def groups_of(fit: Fitted, name: object) -> tuple[np.ndarray, pd.Index]:
-    """Each row's group, as a position in the groups' labels, and those labels."""
+    """Return each row's group, as a position in the groups' labels, and those labels."""
     factors = [factor.name for factor in fit.specification.factors]
     if name in factors:
         grouping = fit.dataset.groupings[factors.index(name)]

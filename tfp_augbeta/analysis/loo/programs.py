@@ -14,7 +14,7 @@ from tfp_augbeta.spec.covariance import total
 
 
 class Draw(NamedTuple):
-    """All but the integrated effects, and nodes for those. `integrate` takes a stack of them.
+    """One draw of all but the integrated effects, with nodes for those. `integrate` takes a stack.
 
     Attributes
     ----------
@@ -36,10 +36,10 @@ class Draw(NamedTuple):
 
 
 class Proposal(NamedTuple):
-    """Each slot's Gaussian site at the `anchor` predictors, and how its pull falls as they rise.
+    """A Gaussian approximation (a site) to each set's likelihood, at the `anchor` predictors.
 
     `curvature` is `[K, K, slots]`, `pull` is `[K, slots]`, and a response is `[K, height, tiles]`.
-    `share` is as in a `Site`.
+    A response is the fall in the pull as a predictor rises. `share` is as in a `Site`.
     """
 
     curvature: Tensor
@@ -54,7 +54,7 @@ class Survey(NamedTuple):
 
     For each predictor that they enter: its `[height, tiles]` mean score, and that score's
     `[K, height, tiles]` covariance with them. `pull` is the `[K, slots]` mean score of their own
-    law and of any dropout.
+    distribution and of any dropout.
     """
 
     mean: Tensor
@@ -65,7 +65,7 @@ class Survey(NamedTuple):
 
 
 class Integrals(NamedTuple):
-    """For each draw.
+    """The log-likelihoods at each draw with the effects integrated out, and their diagnostics.
 
     Attributes
     ----------
@@ -101,7 +101,7 @@ def _population(draw: Draw) -> Population:
 def _at_nodes(
     structure: Structure, arrays: Arrays, proposal: Proposal, draw: Draw, pull: Tensor
 ) -> tuple[Tensor, Tensor, Response]:
-    """Return the effects, the log of each node's term but for its rows, and the response."""
+    """Return the effects at the nodes, the nodes' log terms without the rows, and the response."""
     population, pulls = _population(draw), tf.unstack(pull)
     (law,) = effect_nodes(structure, arrays, population.scales)
     parts, log_det = conditional_effects(law, proposal.curvature, pulls, draw.noise, proposal.share)
@@ -111,7 +111,7 @@ def _at_nodes(
 
 
 def _log_prob_of_blocks(structure: Structure, arrays: Arrays, draw: Draw) -> Tensor:
-    """Integrate the other blocks alone, such as dropout, on nodes that follow the effects' law."""
+    """Integrate the other likelihood blocks, such as dropout, on nodes from the effect law."""
     effects = draw.scale @ draw.noise
     model = terms_given(structure, arrays, _population(draw), [effects])
     if not (blocks := model.block_terms(0, effects)):
@@ -121,7 +121,7 @@ def _log_prob_of_blocks(structure: Structure, arrays: Arrays, draw: Draw) -> Ten
 
 
 def _shares(terms: Tensor) -> tuple[Tensor, Tensor]:
-    """Each node's share of the sum of exp(terms), and that sum's log. An overflow has none."""
+    """Return the softmax and the log-sum-exp of `terms` over the nodes. A NaN gets no weight."""
     terms = tf.where(tf.math.is_nan(terms), tf.constant(-math.inf, terms.dtype), terms)
     top = tf.reduce_max(terms, 0)
     sizes = tf.exp(terms - top)
@@ -136,7 +136,10 @@ def _weighted(shares: Tensor, values: Tensor) -> Tensor:
 def survey(
     structure: Structure, arrays: Arrays, proposal: Proposal, draw: Draw, trust: Tensor
 ) -> Survey:
-    """Moments under a mixture of the importance weights, by `trust`, and the proposal's own."""
+    """Estimate moments of the effects and the scores over the nodes, to update the proposal.
+
+    The importance weights count by `trust`, and the proposal's own weights by `1 - trust`.
+    """
     group = arrays.groups[0]
     effects, own, response = _at_nodes(structure, arrays, proposal, draw, proposal.pull)
     cells, scores = response.row_terms_and_scores()

@@ -1,4 +1,4 @@
-"""Place each set's nodes where its effects' posterior lies."""
+"""Fit the Gaussian proposal that centres each set's nodes on the posterior of its effects."""
 
 from collections.abc import Callable, Sequence
 
@@ -10,9 +10,10 @@ from tfp_augbeta.effect_laws.base import EffectLaw
 from tfp_augbeta.inference.reparam.elimination import semidefinite
 from tfp_augbeta.inference.reparam.sites import precision_shares
 
-_MOST_STEPS = 40
-_RATE = 0.8
-_TRUSTS = (0.6, 0.9, 0.9)
+_MOST_STEPS = 40  # This bounds the cost of a search that does not converge.
+_RATE = 0.8  # Steps are damped, since each rests on an estimate from a few nodes.
+_TRUSTS = (0.6, 0.9, 0.9)  # The importance weights' share in each moment-matching step.
+_CONVERGED = 0.5  # Newton steps end at a move this short, in sds, and moment matching refines it.
 
 
 def fit_proposal(
@@ -25,7 +26,9 @@ def fit_proposal(
     law: EffectLaw,
     df: float | None,
 ) -> Proposal:
-    """Damped Newton steps on scores regressed across the nodes, then moment matching.
+    """Fit the proposal by damped Newton steps and then by moment matching.
+
+    The curvature is estimated by regressing the scores on the effects across the nodes.
 
     Parameters
     ----------
@@ -34,7 +37,7 @@ def fit_proposal(
     precision, centre
         The effects' `[K, K]` prior precision, and the `[slots, K]` at which to start.
     law, df
-        The effects' law, and any degrees of freedom that it has.
+        The effect law, and any degrees of freedom that it has.
     """
     slots = block.slots[0]
 
@@ -64,7 +67,7 @@ def fit_proposal(
         )
 
     def step(trust: float, rate: float) -> float:
-        """Returns the longest move that was wanted, in sds."""
+        """Update the proposal, and return the longest undamped move, in sds."""
         nonlocal curvature, centre, responses, share
         found = survey(proposal(), trust)
         spread = np.moveaxis(found.covariance, -1, 0)
@@ -99,7 +102,7 @@ def fit_proposal(
 
     with np.errstate(invalid="ignore", over="ignore"):
         for number in range(_MOST_STEPS):
-            if step(0, _RATE if number else 1) < 0.5 and number:
+            if step(0, _RATE if number else 1) < _CONVERGED and number:
                 break
         for trust in _TRUSTS:
             step(trust, _RATE)

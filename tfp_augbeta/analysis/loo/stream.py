@@ -10,13 +10,14 @@ from tfp_augbeta.analysis.loo.blocks import Block, Sets
 from tfp_augbeta.analysis.loo.integrator import Evaluator, Integrator
 from tfp_augbeta.backend.cores import on_all_cores
 
-_BLOCKS_AT_ONCE = 16
+_BLOCKS_AT_ONCE = 16  # Blocks run in parallel, and this bounds the results held in memory.
 _CROWDING = 3.0  # A row gets nodes of its own if leaving it out crowds the shared ones this much.
-_MOST_WAITING = 2000
+_MOST_CROWDING = 0.5  # It also does if the shared nodes' effective sample size falls to 2.
+_MOST_WAITING = 2000  # Rows that need their own nodes are batched, and this bounds their memory.
 
 
 class Terms(NamedTuple):
-    """For some `units`, which are rows or groups.
+    """The log-likelihoods at each draw of some `units`, which are rows or groups.
 
     Attributes
     ----------
@@ -46,12 +47,12 @@ def _each_block[Result](
 
 
 def _by_row(cells: np.ndarray, block: Block) -> np.ndarray:
-    """From `[draws, height, tiles]` to `[rows, draws]`, in the order of the sets' rows."""
+    """Rearrange `[draws, height, tiles]` as `[rows, draws]`, in the order of the sets' rows."""
     return np.ascontiguousarray(cells.transpose(2, 1, 0)[block.mask.T])
 
 
 def rows_given_effects(evaluator: Evaluator, rows: np.ndarray) -> Iterator[Terms]:
-    """These rows, in this order."""
+    """Yield the log-likelihoods of these rows, in order, given the drawn group effects."""
 
     def evaluate(block: Block) -> Terms:
         values = _by_row(evaluator.given_effects(block), block)
@@ -61,7 +62,10 @@ def rows_given_effects(evaluator: Evaluator, rows: np.ndarray) -> Iterator[Terms
 
 
 def sets_integrated(integrator: Integrator, sets: Sets) -> Iterator[Terms]:
-    """These sets of one level's rows each, in this order; the units are their positions."""
+    """Yield each set's marginal log-likelihood, in order, with its position as the unit.
+
+    The rows of a set must all belong to one level.
+    """
 
     def evaluate(block: Block) -> Terms:
         found, sizes = integrator.integrals(block), sets.sizes[block.sets]
@@ -72,7 +76,10 @@ def sets_integrated(integrator: Integrator, sets: Sets) -> Iterator[Terms]:
 
 
 def rows_integrated(integrator: Integrator, wanted: np.ndarray | None) -> Iterator[Terms]:
-    """These rows or all, in any order. Most share their level's nodes with and without them."""
+    """Yield log p(row | the other rows of its level) for the `wanted` rows or all, in any order.
+
+    Most rows use the same nodes for their level's integral with and without them.
+    """
     levels = integrator.levels
     if wanted is not None:
         levels = levels.take(np.unique(integrator.codes[wanted]))
@@ -85,7 +92,9 @@ def rows_integrated(integrator: Integrator, wanted: np.ndarray | None) -> Iterat
         alone = integrator.levels.sizes[integrator.codes[rows]] == 1
         terms.log_likelihood[alone] = found.sets.T[slots[alone]]
         crowding = found.row_crowding.mean(axis=0).T[block.mask.T]
-        covered = crowding < (_CROWDING * found.set_crowding.mean(axis=0)[slots]).clip(max=0.5)
+        covered = crowding < (_CROWDING * found.set_crowding.mean(axis=0)[slots]).clip(
+            max=_MOST_CROWDING
+        )
         kept = np.full(len(rows), True) if wanted is None else np.isin(rows, wanted)
         again = kept & ~alone & ~covered
         return terms.take(kept & ~again), (terms.take(again), found.sets.T[slots[again]])
@@ -106,13 +115,13 @@ def rows_integrated(integrator: Integrator, wanted: np.ndarray | None) -> Iterat
 
 
 def _rest_of_level(integrator: Integrator, rows: np.ndarray) -> np.ndarray:
-    """`[rows, draws]`: the log-likelihood of the other rows of each one's level, which has some."""
+    """Return the `[rows, draws]` log-likelihood of each row's level (of two or more) without it."""
     sets = integrator.levels.take(integrator.codes[rows]).less(rows)
     return np.concatenate([part.log_likelihood for part in sets_integrated(integrator, sets)])
 
 
 def summed(parts: Iterable[Terms], groups: np.ndarray) -> Iterator[Terms]:
-    """Add up units that come one group after another; `groups` has each unit's."""
+    """Sum the terms within groups. Units must arrive group by group; `groups` has each one's."""
     carried: list[Terms] = []
     for part in parts:
         terms = _joined([*carried, part._replace(units=groups[part.units])])
