@@ -1,4 +1,4 @@
-"""Do the counts vary more than the model says?"""
+"""Statistics that show whether counts vary more than the model allows."""
 
 from typing import Any
 
@@ -19,13 +19,14 @@ from tfp_augbeta.posterior.fitted import Fitted
 from tfp_augbeta.spec.records import Specification
 from tfp_augbeta.spec.response import TRIALS
 
-_CELLS_AT_ONCE = 250_000
+_CELLS_AT_ONCE = 250_000  # This many draws times rows are held at once, to bound memory.
+_USUAL_CELLS = 2_000_000  # Large data get fewer draws, aiming at this many draws times rows.
 
 
 def overdispersion(fit: Fitted) -> pd.DataFrame:
-    """Each `statistic`, its degrees of freedom `df`, and their `ratio`, which should be near 1.
+    """Return each `statistic`, its degrees of freedom `df`, and their `ratio`, ideally near 1.
 
-    "deviance" and "pearson" are the fitted law's own, so they show what it leaves unexplained.
+    "deviance" and "pearson" use the fitted distribution, and show what it leaves unexplained.
     "quasi_poisson" is Pearson's statistic with the Poisson variance; its ratio is the quasi-Poisson
     scale, and with trials it is "quasi_binomial". With a mass at zero the deviance has no `df`: it
     exceeds the rows under a right model.
@@ -38,7 +39,7 @@ def overdispersion(fit: Fitted) -> pd.DataFrame:
     specification = fit.specification
     require_counts(specification, "overdispersion")
     y, shrunk = observed(fit), bool(specification.factors or specification.weights)
-    draws = take_draws(fit, min(max(2_000_000 // len(y), 100), 1000), effects=True)
+    draws = take_draws(fit, min(max(_USUAL_CELLS // len(y), 100), 1000), effects=True)
     predictors = row_predictors(specification, fit.dataset, _estimates(fit, draws))
     law = law_at(specification, predictors)
     with needing_moments(fit):
@@ -65,7 +66,7 @@ def overdispersion(fit: Fitted) -> pd.DataFrame:
 
 
 def _estimates(fit: Fitted, draws: Parameters) -> Parameters:
-    """Mean coefficients and effects. A shape may have no mean, so it takes its median."""
+    """Return point estimates: means, but the median for a shape, which may have no mean."""
     natural = {p.name for p in fit.specification.predictors if not p.design}
     point = fit.posterior.point or {
         label: np.median(values) if label in natural else values.mean()
@@ -81,13 +82,13 @@ def _estimates(fit: Fitted, draws: Parameters) -> Parameters:
 
 
 def _rank(specification: Specification) -> int:
-    """As for a GLM, a shape or dispersion is not counted."""
+    """Count the free coefficients of the mean and masses. As in a GLM, dispersion is left out."""
     names = ("mean", *specification.response.masses)
     return sum(len(p.node.free) for p in specification.predictors if p.name in names)
 
 
 def _leverage(fit: Fitted, draws: Parameters) -> float:
-    """The trace of the hat matrix: each fitted mean's variance, over that of its count."""
+    """Estimate the trace of the hat matrix, by summing Var(fitted mean) / Var(count)."""
     step, sums = max(_CELLS_AT_ONCE // len(fit.dataset), 1), np.zeros((3, len(fit.dataset)))
     for first in range(0, len(draws), step):
         law = row_law(fit, draws[first : first + step])
@@ -100,7 +101,7 @@ def _leverage(fit: Fitted, draws: Parameters) -> float:
 def _saturated(
     specification: Specification, predictors: dict[str, np.ndarray], y: np.ndarray
 ) -> np.ndarray:
-    """Each count's highest log probability over its own mean, and over any mass at zero.
+    """Return each count's saturated log-likelihood, maximised over its mean and any mass at zero.
 
     For NB1 or a hurdle the best mean is not the count itself, so it is searched for.
     """

@@ -15,13 +15,13 @@ from tfp_augbeta.posterior.fitted import Fitted
 from tfp_augbeta.posterior.summary import check_level
 from tfp_augbeta.spec.response import MASSES, Response, rounding_step
 
-_FAR = 3  # Standard deviations from a row's own mean.
+_FAR = 3  # A Pearson residual beyond this counts as in a tail, as 0.3% of normal ones are.
 
 
 def predictive_check(
     fit: Fitted, *, level: float = 0.95, draws: int | None = None, seed: int | None = None
 ) -> pd.DataFrame:
-    """Posterior predictive checks of zeros, ones, dispersion and tails.
+    """Run posterior predictive checks of zeros, ones, dispersion and tails.
 
     `zeros` and `ones` count the rows at 0 and 1, or at the bounds where a score has a mass.
     `dispersion` is the mean squared Pearson residual, given the group effects. `lower_tail` and
@@ -78,7 +78,7 @@ def predictive_check(
 def _statistics(
     response: Response, y: np.ndarray, mean: np.ndarray, sd: np.ndarray
 ) -> pd.DataFrame:
-    """A row for each draw, from `[S, rows]` responses."""
+    """Compute the test statistics of `[S, rows]` responses, with a row for each draw."""
     counted = response.atoms if response.bounds else MASSES
     found = {f"{mass}s": (y == MASSES[mass]).sum(axis=1) for mass in counted}
     inside = response.interior(y) if response.bounds else np.full(y.shape, True)
@@ -90,7 +90,7 @@ def _statistics(
 
 
 def bin_edges(response: Response, y: np.ndarray, bins: int) -> np.ndarray:
-    """Left edges of about so many classes; the last class has no right edge.
+    """Return the left edges of about `bins` classes; the last class has no right edge.
 
     A score's first and last classes are its bounds, and the others hold equally many steps of its
     grid. A count's zeros are a class, and its last class gathers about the top 1% of the rows.
@@ -105,13 +105,13 @@ def bin_edges(response: Response, y: np.ndarray, bins: int) -> np.ndarray:
 
 
 def frequencies(y: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """How many of the responses fall in each class."""
+    """Count the responses in each class."""
     return np.bincount(np.searchsorted(edges, y, side="right") - 1, minlength=len(edges))
 
 
 def replicated_frequencies(
     fit: Fitted, edges: np.ndarray, draws: int | None, seed: int | None
 ) -> np.ndarray:
-    """`[draws, classes]`."""
+    """Return the `[draws, classes]` frequencies of posterior predictive replicates."""
     blocks = (new for _, new in replicates(fit, draws, seed))
     return np.array([frequencies(one, edges) for block in blocks for one in block])

@@ -1,4 +1,4 @@
-"""The law of the observed rows at joint draws of parameters and effects, a few draws at a time."""
+"""The distribution of the observed rows at joint draws of parameters and effects, in blocks."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,18 +19,19 @@ from tfp_augbeta.inference.settings import check_seed, whole_number
 from tfp_augbeta.posterior.fitted import Fitted
 
 _BLOCK = 250_000  # Draws times rows held at once, unless one draw has more rows.
+_USUAL_CELLS = 2_000_000  # The default number of draws aims at this many draws times rows.
 
 
 def observed(fit: Fitted) -> np.ndarray:
-    """The responses of the rows used; scores run from 0 to 1."""
+    """Return the responses of the rows used, with scores on the scale from 0 to 1."""
     return np.asarray(fit.dataset.y)
 
 
 def joint_draws(fit: Fitted, most: int | None = None) -> Parameters:
-    """Draws with their effects. Maximum likelihood holds what it can at the estimates.
+    """Return joint draws of the parameters and the group effects.
 
-    Its effects were drawn given the draws of their formulas' coefficients, and make up for those
-    draws' errors, so the two stay together.
+    Maximum likelihood holds the coefficients at their estimates, except in formulas with group
+    effects. The effects were drawn given those coefficients' draws, and make up for their errors.
     """
     specification, drawn = fit.specification, take_draws(fit, most, effects=True)
     if not fit.posterior.point:
@@ -42,17 +43,17 @@ def joint_draws(fit: Fitted, most: int | None = None) -> Parameters:
 
 
 def row_law(fit: Fitted, parameters: Parameters) -> Any:
-    """The distribution of the rows used, with the batch shape `[S, rows]`."""
+    """Return the distribution of the rows used, with the batch shape `[S, rows]`."""
     return law_at(fit.specification, row_predictors(fit.specification, fit.dataset, parameters))
 
 
 def usual_draws(fit: Fitted) -> int:
-    """Large data get fewer draws, as each one costs more."""
-    return min(max(2_000_000 // len(fit.dataset), 50), 1000)
+    """Return the default number of draws, fewer for large data since each then costs more."""
+    return min(max(_USUAL_CELLS // len(fit.dataset), 50), 1000)
 
 
 def row_laws(fit: Fitted, draws: int | None) -> Iterator[Any]:
-    """`row_law` for successive blocks of draws."""
+    """Yield the distribution of the rows used for successive blocks of draws."""
     most = usual_draws(fit) if draws is None else whole_number("draws", draws, 1)
     parameters, size = joint_draws(fit, most), max(_BLOCK // len(fit.dataset), 1)
     for first in range(0, len(parameters), size):
@@ -62,21 +63,21 @@ def row_laws(fit: Fitted, draws: int | None) -> Iterator[Any]:
 def replicates(
     fit: Fitted, draws: int | None, seed: int | None
 ) -> Iterator[tuple[Any, np.ndarray]]:
-    """Each of `row_laws`, with `[S, rows]` new responses of the same subjects."""
+    """Yield each block's distribution, with `[S, rows]` replicates for the same subjects."""
     random = np.random.default_rng(check_seed(seed))
     for law in row_laws(fit, draws):
         yield law, law.sample(seed=random.integers(2**31, size=2, dtype="int32")).numpy()
 
 
 def inside_bounds(fit: Fitted, law: Any) -> Any:
-    """A score's law without its masses. A count's law stays whole."""
+    """Return a score's distribution without its point masses, or a count's unchanged."""
     response = fit.specification.response
     return getattr(law, "distribution", law) if response.bounds and response.atoms else law
 
 
 @contextmanager
 def needing(fit: Fitted, methods: str) -> Iterator[None]:
-    """Explain a method that the distribution of a user's own family lacks."""
+    """Raise a clear error if the distribution of a user's own family lacks a needed method."""
     try:
         yield
     except NotImplementedError:

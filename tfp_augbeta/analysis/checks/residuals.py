@@ -1,4 +1,4 @@
-"""How surprising each row is: quantile residuals, and membership of the uniform part."""
+"""Quantile residuals, and each row's probability of coming from a mixture's uniform part."""
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ _FURTHEST = 8.0  # A cdf in float64 cannot tell larger residuals apart.
 
 
 def residuals(fit: Fitted, seed: int | None = None) -> pd.Series:
-    """Randomised quantile residuals, which are standard normal if the model is right.
+    """Return randomised quantile residuals, which are standard normal if the model is right.
 
     They are taken at one joint posterior draw of the parameters and the group effects, because
     residuals at fitted effects are too small. Maximum likelihood uses one conditional draw of the
@@ -51,7 +51,7 @@ def residuals(fit: Fitted, seed: int | None = None) -> pd.Series:
 
 
 def uniform_probability(fit: Fitted, *, draws: int | None = None) -> pd.Series:
-    """Each row's posterior probability of coming from the uniform part of a Beta rectangular law.
+    """Return each row's posterior probability of coming from the Beta rectangular's uniform part.
 
     Parameters
     ----------
