@@ -1,4 +1,4 @@
-"""Integrals over all of one subject's effects, refined until they settle."""
+"""Integrals over all of one subject's effects, refined until they converge."""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,16 +12,17 @@ from tfp_augbeta.analysis.counts.subject import Subject
 from tfp_augbeta.errors import InputError
 from tfp_augbeta.inference.marginal.quadrature import lattice_rule, log_normal_density
 
-MOST_ON_A_GRID = 4
-MOST_EFFECTS = 12
-_SIZES = (6, 9, 14, 21, 32, 48, 72, 108, 162, 243)
-_MOST_NODES = 50_000
-_MOST_CELLS = 100_000_000
-_SHIFTS = 8
+MOST_ON_A_GRID = 4  # A grid's nodes grow exponentially with the effects, so more use a lattice.
+MOST_EFFECTS = 12  # A lattice of fixed size loses accuracy as the dimension grows.
+_SIZES = (6, 9, 14, 21, 32, 48, 72, 108, 162, 243)  # Nodes per axis, growing by half each time.
+_MOST_NODES = 50_000  # This bounds the cost of a grid at one draw.
+_MOST_CELLS = 100_000_000  # This bounds its cost over all draws: nodes times draws times rows.
+_MOST_STEPS = 60  # This bounds the cost of a search for the mode that does not converge.
+_SHIFTS = 8  # The spread between these random shifts of the lattice estimates its error.
 
 
 class Rule(NamedTuple):
-    """`[nodes, dimension]`, and log weights for Lebesgue measure."""
+    """A quadrature rule: `[nodes, dimension]` nodes, and log weights for Lebesgue measure."""
 
     nodes: np.ndarray
     log_weights: np.ndarray
@@ -39,7 +40,7 @@ def settled_rule(
     integral: Callable[[slice, Rule], np.ndarray],
     gap: Callable[[np.ndarray, np.ndarray], np.ndarray],
 ) -> tuple[Rule, float]:
-    """A Gauss-Hermite grid that is fine enough for the first few draws, and its last change."""
+    """Refine a Gauss-Hermite grid on the first few draws, and return it with its last change."""
     # An average over draws has far more Monte Carlo error than this.
     tolerance = 1e-11 if len(subject) == 1 else 1e-6
     most = min(_MOST_NODES, _MOST_CELLS // (len(subject) * subject.rows))
@@ -56,7 +57,7 @@ def settled_rule(
 
 
 def log_probability(subject: Subject, y: np.ndarray) -> tuple[np.ndarray, float]:
-    """`[S]` log probabilities of the counts, with the effects integrated out, and their error."""
+    """Return the `[S]` log probabilities of the counts, effects integrated out, and their error."""
     parts = [(subject.take(rows), y[rows]) for rows in subject.independent_rows()]
     if (most := max(part.dimension for part, _ in parts)) > MOST_EFFECTS:
         raise InputError(
@@ -83,7 +84,7 @@ def _linked_rows(subject: Subject, y: np.ndarray) -> tuple[np.ndarray, float]:
 
 
 def _distance(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Zero between two logarithms of zero."""
+    """Return the absolute difference of two logarithms, which is zero if both are -inf."""
     with np.errstate(invalid="ignore"):
         return np.where(one == other, 0, np.abs(one - other))
 
@@ -91,7 +92,7 @@ def _distance(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 def _log_joint(
     subject: Subject, y: np.ndarray, centre: np.ndarray, root: np.ndarray, nodes: np.ndarray
 ) -> np.ndarray:
-    """`[S, nodes]`, at `centre + root @ node`. A node where the mean overflows has no weight."""
+    """Return the `[S, nodes]` log joint density at `centre + root @ node`, or -inf on overflow."""
     parts = []
     for draws in subject.blocks(len(nodes)):
         law, prior = subject[draws].at(centre[draws, None] + nodes @ root[draws].swapaxes(1, 2))
@@ -108,9 +109,9 @@ def _log_integral(
 
 
 def _peak(subject: Subject, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each draw's mode, and a root of the spread there, by Newton steps on differences.
+    """Find each draw's mode and a root of the covariance there, by Newton's method.
 
-    The differences are taken in units of the last spread, so they suit a peak of any width.
+    Finite differences are taken in units of the last root, so they suit a peak of any width.
     """
     size, width = subject.dimension, 0.05
     axes, pairs = np.eye(size), list(combinations(range(size), 2))
@@ -118,7 +119,7 @@ def _peak(subject: Subject, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     stencil = width * np.vstack([np.zeros(size), directions, -directions])
     lengths = np.r_[0, 2.0 ** np.arange(3, -2, -1), 4.0 ** np.arange(-1, -12, -1)]
     centre, root = np.zeros((len(subject), size)), np.tile(axes, (len(subject), 1, 1))
-    for _ in range(60):
+    for _ in range(_MOST_STEPS):
         values = _log_joint(subject, y, centre, root, stencil)
         values[~np.isfinite(values).all(axis=1)] = 0
         ahead, behind = np.split(values[:, 1:] - values[:, :1], 2, axis=1)

@@ -20,13 +20,13 @@ from tfp_augbeta.analysis.parameters import Parameters
 from tfp_augbeta.errors import InputError
 from tfp_augbeta.posterior.summary import check_level
 
-_MOST_CELLS = 10_000_000  # Draws times pairs of rows.
-_WORST_ERROR = 1e-4
+_MOST_CELLS = 10_000_000  # Draws times pairs of rows are limited to this, to bound memory.
+_WORST_ERROR = 1e-4  # A grid is refused if its last refinement made a larger relative change.
 
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """Indexed like the rows. `lower` and `upper` hold each entry's interval, in the same form."""
+    """Marginal moments, indexed like the rows. `lower` and `upper` hold the intervals' ends."""
 
     mean: pd.Series
     variance: pd.Series
@@ -48,7 +48,7 @@ def moments(
     gamma_covariance: Any = None,
     level: float = 0.95,
 ) -> Moments:
-    """The `mean`, `variance`, `covariance` and `correlation` of a new subject's counts.
+    """Compute the `mean`, `variance`, `covariance` and `correlation` of a new subject's counts.
 
     All effects are integrated out. Each entry is a posterior median, or for maximum likelihood the
     value at the estimates; `.lower` and `.upper` have the intervals' ends under the same names.
@@ -122,7 +122,7 @@ def _correlation(table: np.ndarray) -> np.ndarray:
 
 
 def _table(subject: Subject, gammas: np.ndarray | None) -> np.ndarray:
-    """`[S, 1 + rows, rows]`: the means above the covariance."""
+    """Return `[S, 1 + rows, rows]`, with the means stacked above the covariance matrix."""
     log_linear = subject.is_log_linear()
     if gammas is not None and (subject.specification.response.masses or not log_linear):
         raise InputError(
@@ -138,7 +138,10 @@ def _table(subject: Subject, gammas: np.ndarray | None) -> np.ndarray:
 
 
 def _closed_form(subject: Subject, gammas: np.ndarray | None) -> np.ndarray:
-    """With r the factor by which effects multiply a row's mean, `products` is log E[r r'] / E E."""
+    """Compute the moments in closed form, where the effects only multiply the mean.
+
+    With r and r' the multipliers of two rows' means, `products` is log(E[r r'] / (E[r] E[r'])).
+    """
     products = subject.log_products()
     average = subject.fixed["mean"] + products.diagonal(axis1=1, axis2=2) / 2
     within = mean = subject.law_with_mean(average).mean().numpy()
@@ -160,7 +163,7 @@ def _stacked(mean: np.ndarray, between: np.ndarray, within: np.ndarray) -> np.nd
 
 
 def _integrated(subject: Subject) -> np.ndarray:
-    """For a hurdle, or effects on other parameters than the mean."""
+    """Compute the moments by quadrature, as for a hurdle or effects on another parameter."""
     from tfp_augbeta.analysis.counts.integrals import MOST_ON_A_GRID, Rule, settled_rule
 
     def integral(draws: slice, rule: Rule) -> np.ndarray:

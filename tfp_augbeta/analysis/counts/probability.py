@@ -22,7 +22,7 @@ from tfp_augbeta.spec import columns
 from tfp_augbeta.spec.formula.parse import variables
 from tfp_augbeta.spec.records import Specification
 
-_DRAWS = 400
+_DRAWS = 400  # Each draw needs an integral of its own, so only this many are used.
 
 
 def probability(
@@ -35,7 +35,7 @@ def probability(
     parameters: Any = None,
     level: float = 0.95,
 ) -> pd.DataFrame:
-    """The probability that a new subject has the counts in `new`.
+    """Compute the probability that a new subject has the counts in `new`.
 
     The columns are `estimate`, `sd`, `lower` and `upper`; `log_estimate`, which does not underflow;
     and `error`, the relative numerical error. The estimate is the posterior mean, or for maximum

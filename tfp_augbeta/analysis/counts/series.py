@@ -11,15 +11,15 @@ from scipy.special import gammaln
 from tfp_augbeta.analysis.counts.subject import Subject
 from tfp_augbeta.errors import InputError
 
-WORST_ERROR = 1e-4
-MOST_EVENTS = 1000
-_MOST_DEGREE = 100
-_MOST_CELLS = 20_000_000
+WORST_ERROR = 1e-4  # The series diverges, so a sum with a larger relative error bound is refused.
+MOST_EVENTS = 1000  # The tables of gamma moments grow with the total count.
+_MOST_DEGREE = 100  # The sum ends here even if its terms are still shrinking.
+_MOST_CELLS = 20_000_000  # Terms multiply with each degree, so this bounds the work.
 _REMEDY = "Use method='quadrature'."
 
 
 def log_series(subject: Subject, y: np.ndarray) -> tuple[np.ndarray, float]:
-    """`[S]` log probabilities, and the largest bound on their relative errors."""
+    """Return the series' `[S]` log probabilities, and the largest bound on relative error."""
     if y.sum() > MOST_EVENTS:
         raise InputError(f"The series is limited to counts that total {MOST_EVENTS:,}. {_REMEDY}")
     terms = _Terms(subject, y.astype(int))
@@ -55,7 +55,7 @@ def log_series(subject: Subject, y: np.ndarray) -> tuple[np.ndarray, float]:
 
 
 class _Terms:
-    """The size of the term for each vector t, by which the counts' powers are raised."""
+    """The series' absolute terms, indexed by the vector t that is added to the rates' powers."""
 
     def __init__(self, subject: Subject, y: np.ndarray):
         from tfp_augbeta.distributions import NegativeBinomial2, Poisson
@@ -79,7 +79,7 @@ class _Terms:
         ]
 
     def logs(self, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`[S, vectors]` logarithms, and the size of what was added up to give each."""
+        """Return `[S, vectors]` log terms, and the size of their summands, which sets rounding."""
         powers = self._y + t
         lognormal = (
             np.array([((powers @ each) * powers).sum(axis=1) for each in self._products]) / 2
@@ -93,5 +93,5 @@ class _Terms:
 
 
 def _log_gamma_moments(variance: np.ndarray, most: int) -> np.ndarray:
-    """`[S, most + 1]`: log E[theta^n] from n = 0, for a gamma variable with mean 1."""
+    """Return `[S, most + 1]` values of log E[theta^n] from n = 0, for gamma theta with mean 1."""
     return np.log1p(variance[:, None] * np.arange(-1, most).clip(0)).cumsum(axis=1)

@@ -27,8 +27,8 @@ from tfp_augbeta.spec.dataset import Dataset, covariates, read_new
 from tfp_augbeta.spec.labelled import constants, from_labels
 from tfp_augbeta.spec.records import Factor, Specification
 
-MOST_ROWS = 200
-_CELLS_AT_ONCE = 500_000
+MOST_ROWS = 200  # Each draw has a covariance matrix, which grows as the square of the rows.
+_CELLS_AT_ONCE = 500_000  # This many draws times nodes times rows are held, to bound memory.
 
 
 class Source(Protocol):
@@ -51,7 +51,7 @@ def require_counts(specification: Specification, call: str) -> None:
 
 
 def needing_moments(source: Any) -> AbstractContextManager[None]:
-    """Explain a user's own family that has no moments."""
+    """Raise a clear error if a user's own family has no mean or variance."""
     return needing(source, "mean and variance")
 
 
@@ -66,23 +66,23 @@ class Term:
 
     @property
     def shape(self) -> tuple[int, int]:
-        """Of the effects: levels, and effects in each."""
+        """Return the number of levels, and the number of effects in each."""
         return int(self.codes.max()) + 1, self.loadings.shape[1]
 
     @property
     def shared(self) -> np.ndarray:
-        """`[rows, rows]`: whether two rows have the same level."""
+        """Return a `[rows, rows]` matrix that is True where two rows have the same level."""
         return self.codes[:, None] == self.codes
 
     def log_density(self, noise: np.ndarray) -> np.ndarray:
-        """Of `[S, nodes, levels, K]` effects that were divided by their root."""
+        """Return the log density of `[S, nodes, levels, K]` effects, standardised by their root."""
         from tfp_augbeta.backend.runtime import tf
         from tfp_augbeta.inference.marginal.quadrature import log_normal_density
         from tfp_augbeta.joint.effects import Effects
 
         if self.factor.law == "normal":
             return log_normal_density(noise).sum(-1)
-        # Only a single effect's standardised law depends on its sd.
+        # Only a single effect's standardised distribution depends on its sd.
         single, size = isinstance(self.factor.effect_law, SingleEffect), self.shape[1]
         sd = np.maximum(self.root, 1e-12) if single else np.ones((1, 1, 1))
         scale = [[tf.constant(sd * (i == j)) for j in range(size)] for i in range(size)]
@@ -93,7 +93,7 @@ class Term:
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """`fixed` has each parameter's `[S, rows]` predictor, without the effects of the `terms`."""
+    """One subject's rows. `fixed` has each `[S, rows]` predictor without the `terms`' effects."""
 
     specification: Specification
     fixed: dict[str, np.ndarray]
@@ -113,11 +113,11 @@ class Subject:
 
     @property
     def dimension(self) -> int:
-        """How many effects the rows have in all."""
+        """Count the effects that the rows have in all."""
         return sum(term.shape[0] * term.shape[1] for term in self.terms)
 
     def take(self, rows: np.ndarray) -> Subject:
-        """Some of the rows, with only their own levels."""
+        """Keep these rows, with only the levels that they have."""
         terms = tuple(
             replace(term, loadings=term.loadings[rows], codes=pd.factorize(term.codes[rows])[0])
             for term in self.terms
@@ -125,7 +125,7 @@ class Subject:
         return replace(self, fixed={k: v[:, rows] for k, v in self.fixed.items()}, terms=terms)
 
     def independent_rows(self) -> list[np.ndarray]:
-        """Sets of rows that share no effect with the rest. Rows with no effects make one set."""
+        """Split the rows into sets that share no effect. Rows with no effects make one set."""
         from scipy.sparse.csgraph import connected_components
 
         if not self.terms:
@@ -134,12 +134,15 @@ class Subject:
         return [np.flatnonzero(labels == label) for label in range(count)]
 
     def blocks(self, nodes: int) -> Iterator[slice]:
-        """As many draws at a time as are cheap to hold, with this many nodes each."""
+        """Split the draws into slices that fit in memory with this many nodes each."""
         step = max(_CELLS_AT_ONCE // (nodes * self.rows), 1)
         return (slice(first, first + step) for first in range(0, len(self), step))
 
     def at(self, noise: np.ndarray) -> tuple[Any, np.ndarray]:
-        """The `[S, nodes, rows]` law at `[S, nodes, dimension]` noise, and the noise's density."""
+        """Return the `[S, nodes, rows]` distribution, and the log density of `noise`.
+
+        `noise` holds the standardised effects, as `[S, nodes, dimension]`.
+        """
         predictors = {name: values[:, None] for name, values in self.fixed.items()}
         log_density, first = np.zeros(noise.shape[:2]), 0
         for term in self.terms:
@@ -151,13 +154,13 @@ class Subject:
         return law_at(self.specification, predictors), log_density
 
     def law_with_mean(self, predictor: np.ndarray) -> Any:
-        """The law with no effects, at this `[..., S, rows]` predictor of the mean."""
+        """Return the distribution with no effects, at a `[..., S, rows]` predictor of the mean."""
         return law_at(self.specification, self.fixed | {"mean": predictor})
 
     def is_log_linear(self) -> bool:
-        """Whether effects only multiply the mean, with the variance a quadratic in it.
+        """Say whether effects only multiply the mean, with the variance a quadratic in it.
 
-        The closed forms need that. It is read from the law, so that a user's family has them too.
+        The closed forms need that. It is tested numerically, so a user's family has them too.
         """
         if self.specification.predictors[0].link != "log":
             return False
@@ -173,7 +176,7 @@ class Subject:
         return np.allclose(mean, mean[2], 1e-9, 0) and np.allclose(variance, line, 1e-9, 0)
 
     def log_products(self) -> np.ndarray:
-        """`[S, rows, rows]`: z'Dz summed over the shared normal effects of a log-linear model."""
+        """Return `[S, rows, rows]` z'Dz, summed over a log-linear model's shared normal effects."""
         total = np.zeros((len(self), self.rows, self.rows))
         for term in self.terms:
             if term.factor.law == "normal":
@@ -187,7 +190,7 @@ class Subject:
 
 
 def read_subject(source: Source, new: object) -> tuple[pd.DataFrame, Dataset, list[np.ndarray]]:
-    """The caller's rows, their designs, and their levels of each factor."""
+    """Return the caller's rows, their designs, and their levels of each factor."""
     specification, frame = source.specification, columns.as_frame(new)
     if not 0 < len(frame) <= MOST_ROWS:
         raise InputError(f"new has {len(frame):,} rows. Give one subject's, from 1 to {MOST_ROWS}.")
@@ -201,7 +204,10 @@ def read_subject(source: Source, new: object) -> tuple[pd.DataFrame, Dataset, li
 
 
 def _levels(source: Source, frame: pd.DataFrame, number: int) -> np.ndarray:
-    """An absent id is the same on all rows, unless the factor had a level for each fitted row."""
+    """Return each row's level of a factor, counted from 0.
+
+    Without an id column the rows share a level, unless each fitted row had a level of its own.
+    """
     factor = source.specification.factors[number]
     absent = [name for name in factor.columns if name not in frame]
     if absent and len(frame) > 1:
@@ -222,7 +228,7 @@ def subject_at(
     parameters: Parameters,
     given: Mapping[str, np.ndarray],
 ) -> Subject:
-    """The rows at these draws. The factors in `given` are held at those `[K]` effects."""
+    """Build the `Subject` at these draws, holding the factors in `given` at those `[K]` effects."""
     fixed, terms = fixed_predictors(specification, dataset, parameters), []
     for factor, grouping, own in zip(specification.factors, dataset.groupings, codes, strict=True):
         if factor.name in given:
@@ -243,7 +249,7 @@ def subject_at(
 def point_and_draws(
     source: Source, chosen: Any, most: int
 ) -> tuple[Parameters | None, Parameters | None]:
-    """The values that give an estimate, unless draws do, and the draws that give an interval."""
+    """Return any point estimate of the parameters, and any draws from which to take an interval."""
     specification = source.specification
     if chosen is not None:
         from_labels(specification, chosen)  # Refuses what a simulation would.
