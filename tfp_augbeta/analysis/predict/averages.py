@@ -25,8 +25,8 @@ from tfp_augbeta.spec.dataset import Dataset, read_new
 from tfp_augbeta.spec.records import Specification
 from tfp_augbeta.spec.subjects import subject_factors
 
-_USUAL_ROWS = 3_000  # Over all settings and subgroups.
-_FEWEST_ROWS = 250  # For each of them.
+_USUAL_ROWS = 3_000  # Rows are sampled past this total over settings and subgroups, to bound time.
+_FEWEST_ROWS = 250  # Each setting and subgroup may keep this many, however many of them there are.
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,18 +41,18 @@ class People:
 
 @dataclass(frozen=True, eq=False)
 class Scenarios:
-    """The `settings` of some covariates for everyone, a row each, and what moves with them."""
+    """The `settings` of covariates to apply to everyone, a row each, and the derived columns."""
 
     settings: pd.DataFrame
     twins: Twins
     slope: Slope | None
 
     def __len__(self) -> int:
-        """A slope needs the average at both ends of a short interval."""
+        """Count the settings, twice for a slope, which needs both ends of a short interval."""
         return len(self.settings) * (2 if self.slope else 1)
 
     def applied(self, specification: Specification, rows: pd.DataFrame) -> Dataset:
-        """All the rows at each setting; for a slope, at its lower end and then at its upper."""
+        """Evaluate the designs on all rows at each setting; a slope has lower ends, then upper."""
         frame = self.twins.follow(self.settings.merge(rows, how="cross"))
         if self.slope:
             frame = self.slope.ends(specification, frame)
@@ -67,7 +67,7 @@ def gather(
     subject: str | None,
     by_trial: bool,
 ) -> People:
-    """The rows of `frame` with all the `free` covariates, weighted so that subjects count equally.
+    """Collect the rows that have all the `free` covariates, weighted so subjects count equally.
 
     Rows with no value of a column in `by` form a subgroup of their own. With `by_trial`, a row
     weighs what its trials would if each had a row.
@@ -89,7 +89,7 @@ def gather(
 
 
 def _labels(frame: pd.DataFrame, by: list[str]) -> pd.DataFrame:
-    """The columns in plain types, with their missing values kept."""
+    """Return the `by` columns in plain types, with their missing values kept."""
     labels = columns.select(frame, by).reset_index(drop=True)
     for name in by:
         if labels[name].notna().any():
@@ -117,10 +117,10 @@ def _subjects(fit: Fitted, rows: pd.DataFrame, subject: str | None) -> np.ndarra
 def average(
     fit: Fitted, target: Target, effects: str, people: People, scenarios: Scenarios
 ) -> np.ndarray:
-    """`[1 + S, scenarios, subgroups]` in the user's units; draw 0 is the posterior's centre.
+    """Return `[1 + S, scenarios, subgroups]` averages in the user's units.
 
-    Past a few thousand distinct rows, the average is exact at the centre, and a systematic sample
-    of the rows gives each draw's ratio to that.
+    Draw 0 is the posterior's centre. Past a few thousand distinct rows, the average is exact there,
+    and a systematic sample of the rows gives each draw's ratio to that.
     """
     count, groups = len(scenarios), len(people.subgroups)
     most = max(_USUAL_ROWS // (count * groups), _FEWEST_ROWS)
@@ -147,7 +147,7 @@ def average(
 def _at_centre(
     target: Target, centre: Parameters, effects: str, people: People, scenarios: Scenarios
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The averages over every row, and each row's mean ratio to them."""
+    """Return the exact averages at the posterior's centre, and each row's mean ratio to them."""
     expectation, rows = Expectation(target, centre, effects, 0), len(people.rows)
     settings = scenarios.settings
     totals = np.zeros((2 if scenarios.slope else 1, len(settings), len(people.subgroups)))
@@ -163,7 +163,7 @@ def _at_centre(
 
 
 def _sample(people: People, sizes: np.ndarray, most: int) -> People:
-    """Up to `most` rows of each subgroup, evenly spread; those that add much are likelier."""
+    """Sample up to `most` rows of each subgroup systematically, favouring those that add most."""
     weight = people.weight.copy()
     for group in np.flatnonzero(np.bincount(people.group) > most):
         members = np.flatnonzero(people.group == group)

@@ -31,13 +31,13 @@ from tfp_augbeta.spec.planned import had_all_stayed
 from tfp_augbeta.spec.selection import select_for
 
 KINDS = {"difference": np.subtract, "ratio": np.divide}
-MOST_AVERAGES = 10_000
+MOST_AVERAGES = 10_000  # All are held at every draw, so this bounds memory.
 _EFFECTS = ("population", "typical")
 
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """A cell is one setting in one subgroup, or in a contrast one such comparison.
+    """The draws of each cell: one setting in one subgroup, or in a contrast one comparison.
 
     Attributes
     ----------
@@ -61,7 +61,7 @@ class Cells:
     references: pd.Series | None = None
 
     def compared(self, these: np.ndarray, those: np.ndarray, kind: str) -> Cells:
-        """The differences or ratios between the cells at two sets of places."""
+        """Return the differences or ratios between the cells at two sets of positions."""
         pairs = zip(self.notes[these], self.notes[those], strict=True)
         notes = np.array([" ".join(dict.fromkeys(pair)).strip() for pair in pairs], object)
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -87,7 +87,7 @@ class Cells:
 
 
 def _caveat(fit: Fitted) -> str:
-    """The draws of a maximum likelihood fit leave out the error that it could not measure."""
+    """Warn of maximum likelihood coefficients with no standard error, which intervals leave out."""
     errors = fit.posterior.details.get("standard_errors", {})
     coefficients = [label for p in fit.specification.predictors if p.design for label in p.labels]
     unknown = [label for label in coefficients if errors.get(label, 0) is None]
@@ -153,20 +153,20 @@ def averaged(
 
 
 def _by_trial(target: Target, free: list[str]) -> bool:
-    """The chance of a success is a mean over trials, unless the trials are set for everyone."""
+    """Say whether to weight rows by their trials, as for P(success) when trials are not set."""
     trials = target.specification.response.trials
     return bool(trials and target.what == "mean" and set(variables(trials, free)) <= set(free))
 
 
 def _rates(values: np.ndarray, step: float, kind: str) -> np.ndarray:
-    """The change in one unit, as a difference or a ratio, from the averages a step apart."""
+    """Return the change per unit, as a difference or a ratio, from averages a `step` apart."""
     lower, upper = np.split(values, 2, axis=1)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         return (upper / lower) ** (1 / step) if kind == "ratio" else (upper - lower) / step
 
 
 def _in_designs(fit: Fitted, names: list[str]) -> list[str]:
-    """An exposure has no coefficient, so no value of it lies past what the data can estimate."""
+    """Keep the covariates in the designs. An offset has no coefficient, so cannot extrapolate."""
     formulas = fit.specification.formulas
     codes = [f.fixed for f in formulas] + [term.effects for f in formulas for term in f.groups]
     read = {name for code in codes for name in variables(code, names)}

@@ -31,7 +31,7 @@ def means(
     level: float = 0.95,
     draws: bool = False,
 ) -> pd.DataFrame:
-    """The overall mean, averaged over group effects and the observed covariates.
+    """Estimate the overall mean, averaged over group effects and the observed covariates.
 
     Parameters
     ----------

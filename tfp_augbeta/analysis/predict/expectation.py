@@ -1,4 +1,4 @@
-"""A target's draws for people in general, or for a typical one, at a bounded cost."""
+"""Draws of a target, averaged over the group effects or with them at zero, at a bounded cost."""
 
 from collections.abc import Iterator
 
@@ -18,21 +18,21 @@ from tfp_augbeta.posterior.fitted import Fitted
 from tfp_augbeta.spec.dataset import Dataset
 
 MOST_CELLS = 100_000_000  # Draws are thinned so that draws times rows stays under this.
-FEWEST_DRAWS = 200
-_CELLS_AT_ONCE = 1_000_000
+FEWEST_DRAWS = 200  # Thinning stops here, which leaves five draws in each tail of a 95% interval.
+_CELLS_AT_ONCE = 1_000_000  # An array of this many float64 values takes 8 MB.
 _MOST_NODES = 40_000_000  # Past this many evaluations, draws are interpolated.
-_USUAL_NODES = 12
-_FEW_ROWS = 48
-_QUADRATURE_ERROR = 1e-5
+_USUAL_NODES = 12  # A rough count of the nodes on each axis, used only to predict the cost.
+_FEW_ROWS = 48  # Interpolation starts from exact rows, so it saves little on fewer than this.
+_QUADRATURE_ERROR = 1e-5  # Interpolation need not be closer than quadrature's relative error.
 
 
 def affordable(rows: int, cells: int = MOST_CELLS) -> int:
-    """How many draws to use for so many rows."""
+    """Return how many draws keep draws times rows within `cells`, but at least `FEWEST_DRAWS`."""
     return max(cells // max(rows, 1), FEWEST_DRAWS)
 
 
 def centred_draws(fit: Fitted, most: int, effects: bool = False) -> Parameters:
-    """Up to `most` draws, after a draw 0: the maximum likelihood estimate or the posterior mean."""
+    """Return up to `most` draws, after a draw 0 that is the ML estimate or the posterior mean."""
     posterior, draws = fit.posterior, take_draws(fit, most, effects)
     point = posterior.point or {label: values.mean() for label, values in posterior.values.items()}
     centre = parameters_from(fit.specification, point)
@@ -42,19 +42,19 @@ def centred_draws(fit: Fitted, most: int, effects: bool = False) -> Parameters:
 
 
 def blocks(rows: int, width: int) -> Iterator[np.ndarray]:
-    """The rows' positions, as many at a time as fit in memory with `width` numbers each."""
+    """Split the rows' positions into blocks that fit in memory at `width` numbers a row."""
     step = max(_CELLS_AT_ONCE // width, 1)
     return (np.arange(first, min(first + step, rows)) for first in range(0, rows, step))
 
 
 def mixed_blocks(rows: int, width: int) -> Iterator[np.ndarray]:
-    """As `blocks`, but each spans all the rows, so that the first teaches a skeleton the most."""
+    """Split the rows into interleaved blocks, so that a `Skeleton` learns from their full range."""
     count = -(-rows // max(_CELLS_AT_ONCE // width, 1))
     return (np.arange(first, rows, count) for first in range(count))
 
 
 class Expectation:
-    """Gives `[S, rows]`, for a job of `total` rows in all that arrive block by block."""
+    """A callable that gives a target's `[S, rows]` draws for each block of `total` rows."""
 
     def __init__(self, target: Target, parameters: Parameters, effects: str, total: int):
         self._target, self._parameters = target, parameters

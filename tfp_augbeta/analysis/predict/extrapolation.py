@@ -11,7 +11,7 @@ _MOST_OUTSIDE = 0.1  # By chance alone, a few people lie outside the range of an
 
 
 def extrapolation_notes(cells: pd.DataFrame, people: People, seen: pd.DataFrame) -> np.ndarray:
-    """A sentence or "" for each cell, a setting in a subgroup, given the fitted covariates.
+    """Return a note on extrapolation, or "", for each cell, given the fitted covariates `seen`.
 
     An arm is a combination of the cell's covariates that are factors or have few values.
     """
@@ -36,7 +36,7 @@ def extrapolation_notes(cells: pd.DataFrame, people: People, seen: pd.DataFrame)
 
 
 def _ranges(cells: pd.DataFrame, seen: pd.DataFrame, name: str, arm: list[str]) -> np.ndarray:
-    """`[2, cells]`: the least and greatest value in each cell's arm, or NaN if it has no rows."""
+    """Return the `[2, cells]` least and greatest value in each cell's arm, or NaN if empty."""
     if not arm:
         return np.tile([[seen[name].min()], [seen[name].max()]], len(cells))
     ranges = seen.groupby(arm, observed=True)[name].agg(["min", "max"])
@@ -47,7 +47,7 @@ def _ranges(cells: pd.DataFrame, seen: pd.DataFrame, name: str, arm: list[str]) 
 def _outside(
     cells: pd.DataFrame, people: People, name: str, low: np.ndarray, high: np.ndarray
 ) -> np.ndarray:
-    """The share of each cell's people whose value, set or their own, is out of its range."""
+    """Return the share of each cell's people whose value, set or their own, is out of its range."""
     if name in cells:
         return ((cells[name] < low) | (cells[name] > high)).to_numpy(float)
     values, groups = people.rows[name].to_numpy(float), len(people.subgroups)

@@ -1,7 +1,7 @@
 """Integrate the group effects out of a target.
 
-However many factors and slopes a row has, its normal effects reach it through the joint normal law
-of the few predictors that the target reads. So the integral has one axis for each of those.
+However many factors and slopes a row has, its normal effects reach it through the joint normal
+distribution of the few predictors that the target reads. So the integral has one axis for each.
 """
 
 from collections.abc import Callable, Mapping
@@ -20,9 +20,9 @@ from tfp_augbeta.spec.dataset import Dataset
 
 type Predictors = Mapping[str, np.ndarray]
 
-_NODES_AT_ONCE = 400_000
+_NODES_AT_ONCE = 400_000  # This many cells times nodes are evaluated at once, to bound memory.
 _SPREADS = 2.0 ** (np.arange(-6, 14) / 3)  # Each has a rule, which serves any smaller spread.
-_LOG_ERROR = 13.0
+_LOG_ERROR = 13.0  # The trapezoidal rule's step aims at an error of exp(-13), or about 2e-6.
 _LOG_WEIGHT = "log weight"  # It travels with the predictors, none of which can have this name.
 
 
@@ -58,19 +58,19 @@ class _SingleAxis:
 
 
 def varying(target: Target) -> list[str]:
-    """The target's inputs that have group effects. Masses come first: theirs vary the most."""
+    """List the target's inputs that have group effects, masses first since theirs vary the most."""
     entered = {name for factor in target.specification.factors for name in factor.parameters}
     return [name for name in reversed(target.inputs) if name in entered]
 
 
 def needs_nodes(target: Target) -> list[str]:
-    """Those that have no closed form."""
+    """List the inputs whose group effects need quadrature, as they have no closed form."""
     closed = target.predictor.name if target.exponential and target.proportional else None
     return [name for name in varying(target) if name != closed]
 
 
 def mixtures(target: Target) -> dict[str, ScaleMixture]:
-    """Return the law of each factor whose effects are a scale mixture and reach the target."""
+    """Return the effect law of each factor that is a scale mixture and reaches the target."""
     names = set(varying(target))
     return {
         factor.name: factor.effect_law
@@ -110,7 +110,7 @@ def _mean(target: Target, dataset: Dataset, parameters: Parameters, rows: np.nda
     if not (target.exponential and own in names):
         return _integrate(target, centres, axes)
 
-    # E[exp(x) h] = E[exp(x)] E'[h], where E' shifts the law into the tail that nodes would miss.
+    # E[exp(x) h] = E[exp(x)] E'[h], where E' shifts the normal into the tail that nodes would miss.
     with np.errstate(over="ignore"):
         scale = np.exp(centres[own] + covariance[own, own] / 2)
     shifted = centres | {name: centres[name] + covariance[name, own] for name in names}
@@ -124,7 +124,7 @@ def _mean(target: Target, dataset: Dataset, parameters: Parameters, rows: np.nda
         weight = np.exp(predictors.get(_LOG_WEIGHT, 0))
         return target(rest | {own: value}) / (1 + np.exp(value)) * weight
 
-    # Only a normal law can be shifted, so a single effect u weighs its nodes by exp(u) instead.
+    # Only a normal effect can be shifted, so a single effect u weighs its nodes by exp(u) instead.
     weighted = [
         replace(a, names=(own, _LOG_WEIGHT)) if isinstance(a, _SingleAxis) and own in a.names else a
         for a in axes
@@ -136,7 +136,7 @@ def _mean(target: Target, dataset: Dataset, parameters: Parameters, rows: np.nda
 def _covariance(
     target: Target, dataset: Dataset, parameters: Parameters, rows: np.ndarray
 ) -> dict[tuple[str, str], np.ndarray]:
-    """Of each pair of predictors, summed over the normal factors: `[S, rows]` or `[S, 1]`."""
+    """Return each pair of predictors' covariance from normal effects, `[S, rows]` or `[S, 1]`."""
     names = varying(target)
     found = {(a, b): np.zeros((len(parameters), 1)) for a in names for b in names}
     for factor, grouping in zip(target.specification.factors, dataset.groupings, strict=True):
@@ -155,7 +155,7 @@ def _covariance(
 def _normal_axes(
     target: Target, covariance: Mapping[tuple[str, str], np.ndarray]
 ) -> list[_NormalAxis]:
-    """A Cholesky factorisation that allows a variance of zero, as a slope has at time 0."""
+    """Take the predictors' Cholesky factor, allowing zero variance, as a slope has at time 0."""
     specification, names = target.specification, needs_nodes(target)
     odds = specification.response.masses if len(specification.response.masses) == 2 else ()
     # The other inverse links turn about twice as sharply as the logistic function.
@@ -177,7 +177,7 @@ def _normal_axes(
 
 @cache
 def _rule(spread: float) -> tuple[np.ndarray, np.ndarray]:
-    """Standard normal nodes and weights, for functions like `expit(m + spread * z)`."""
+    """Return standard normal nodes and weights for functions like `expit(m + spread * z)`."""
     if spread <= 1:
         nodes, weights = np.polynomial.hermite_e.hermegauss(ceil(3 + 7 * spread))
     else:
@@ -195,7 +195,7 @@ def _integrate(
     centres: Predictors,
     axes: list[_NormalAxis | _SingleAxis],
 ) -> np.ndarray:
-    """A product rule. Each axis moves only its own predictors, and the rest broadcast."""
+    """Integrate by a product rule. Each axis moves only its own predictors; the rest broadcast."""
     if not axes:
         return function(centres)
     grades = [np.searchsorted(_SPREADS[:-1], axis.spread) for axis in axes]

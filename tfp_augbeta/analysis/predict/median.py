@@ -9,21 +9,21 @@ from tfp_augbeta.analysis.predict.marginal import varying
 from tfp_augbeta.analysis.predict.targets import Target
 from tfp_augbeta.spec.dataset import Dataset
 
-ERROR = 0.005  # Relative, and about.
-_PEOPLE = 1024
+ERROR = 0.005  # The median's approximate relative error, which interpolation need not beat.
+_PEOPLE = 1024  # Simulated subjects; Sobol points are balanced only at a power of two.
 _BAND = 0.03  # The sd, in probability, of the order statistics that are averaged.
-_CELLS_AT_ONCE = 2_000_000
+_CELLS_AT_ONCE = 2_000_000  # This many subjects times draws times rows are held, to bound memory.
 
 
 def is_typical(target: Target) -> bool:
-    """Whether the median is the value at effects of zero, as they are symmetric and add up."""
+    """Say whether the median is at zero effects, as they are symmetric and enter one predictor."""
     symmetric = all(factor.effect_law.symmetric for factor in target.specification.factors)
     return varying(target) == [target.predictor.name] and symmetric
 
 
 @cache
 def _scores(dimension: int) -> np.ndarray:
-    """`[people, dimension]` quasi-random normal scores."""
+    """Return `[people, dimension]` quasi-random normal scores."""
     from scipy.special import ndtri
     from scipy.stats.qmc import Sobol
 
@@ -31,7 +31,7 @@ def _scores(dimension: int) -> np.ndarray:
 
 
 def _people(target: Target, parameters: Parameters) -> list[np.ndarray]:
-    """Each factor's `[people, S, 1, K]` effects."""
+    """Return each factor's `[people, S, 1, K]` effects for the simulated subjects."""
     factors, found = target.specification.factors, []
     ends = np.cumsum([len(factor.effects) + 1 for factor in factors])
     for factor, own in zip(factors, np.split(_scores(int(ends[-1])), ends[:-1], 1), strict=True):
@@ -44,7 +44,7 @@ def _people(target: Target, parameters: Parameters) -> list[np.ndarray]:
 def median(
     target: Target, dataset: Dataset, parameters: Parameters, rows: np.ndarray
 ) -> np.ndarray:
-    """`[S, rows]`, over the same people at every draw, so that it moves smoothly."""
+    """Return `[S, rows]` medians. Every draw simulates the same subjects, so they vary smoothly."""
     specification, found = target.specification, np.empty((len(parameters), len(rows)))
     weights = np.exp(-0.5 * (np.linspace(-0.5, 0.5, _PEOPLE) / _BAND) ** 2)
     width = min(len(rows), _CELLS_AT_ONCE // _PEOPLE)

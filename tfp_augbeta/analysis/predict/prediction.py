@@ -26,8 +26,9 @@ from tfp_augbeta.spec import columns
 from tfp_augbeta.spec.dataset import Dataset, covariates, read_new
 
 EFFECTS = ("population", "subject", "typical")
-MOST_RETURNED = 500_000_000
-_USUALLY_RETURNED = 20_000_000
+MOST_RETURNED = 500_000_000  # This many float64 values take 4 GB.
+_USUALLY_RETURNED = 20_000_000  # Draws are thinned by default to about this many values, or 160 MB.
+# Simulated responses cost more than means, so the default is smaller.
 _USUALLY_SIMULATED = 1_000_000
 
 
@@ -42,7 +43,7 @@ def predict(
     size: int | None = None,
     seed: int | None = None,
 ) -> pd.DataFrame:
-    """For each row: `estimate`, `sd`, `lower` and `upper`, indexed like `new`.
+    """Predict each row, giving `estimate`, `sd`, `lower` and `upper`, indexed like `new`.
 
     The estimate is the posterior mean, or under a log link the median. For maximum likelihood it
     is the value at the estimates. Where Student effects make the population's mean infinite, its
@@ -94,7 +95,7 @@ def predict(
 def _read(
     fit: Fitted, frame: pd.DataFrame, fitted: bool, effects: str, what: str | None
 ) -> tuple[np.ndarray, Dataset | None, list[np.ndarray]]:
-    """Which rows can be predicted, their designs, and the levels whose effects are drawn."""
+    """Return which rows can be predicted, their designs, and the levels whose effects are drawn."""
     specification, factors = fit.specification, fit.specification.factors
     simulate = what == "response"
     if specification.response.trials and what and not simulate:  # No parameter reads them.
@@ -219,7 +220,7 @@ def _by_block(
 
 
 def _distinct(dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """One row of each kind, and every row's kind, in an order that is not the caller's."""
+    """Return the index of each distinct row, sorted by content, and every row's place there."""
     parts = [*dataset.matrices.values(), *dataset.offsets.values()]
     parts += [grouping.loadings for grouping in dataset.groupings]
     table = np.ascontiguousarray(np.column_stack([np.zeros(len(dataset)), *parts]))

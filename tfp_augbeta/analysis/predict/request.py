@@ -49,12 +49,12 @@ class Request:
 
     @property
     def compared(self) -> list[str]:
-        """The covariates whose effect, or whose interaction, is being measured."""
+        """List the covariates whose effect, or whose interaction, is being measured."""
         return list(dict.fromkeys([*listed(self.variable), *self.baseline, *listed(self.slope)]))
 
     @property
     def grid(self) -> list[list[Any]]:
-        """Each combination of the values in `at`, and then with a baseline each one's own."""
+        """List each combination of the values in `at`, and then each one again at any baseline."""
         rows = [dict(zip(self.at, row, strict=True)) for row in product(*self.at.values())]
         start = {name: values[0] for name, values in self.baseline.items()}
         return [list(row.values()) for row in rows + [row | start for row in rows if start]]

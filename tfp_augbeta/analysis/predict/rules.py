@@ -61,22 +61,22 @@ class Column:
 
     @property
     def codes(self) -> np.ndarray:
-        """Each row's place in `distinct`."""
+        """Return each row's index in `distinct`."""
         return self._coded[0]
 
     @property
     def distinct(self) -> pd.Index:
-        """The different values, in increasing order if they are numbers."""
+        """Return the distinct values, in increasing order if they are numbers."""
         return self._coded[1]
 
     @cached_property
     def spread(self) -> float:
-        """The interquartile range of the distinct values, which no outlier or tie can set."""
+        """Return the distinct values' interquartile range, which resists outliers and ties."""
         return float(np.ptp(np.quantile(self.distinct.to_numpy(float), [0.25, 0.75])))
 
     @cached_property
     def trial(self) -> np.ndarray:
-        """A few rows. A rule that holds on them is then checked on all the rows."""
+        """Pick a few rows on which to try a rule, before it is checked on all the rows."""
         size = len(self.values)
         return np.random.default_rng(0).choice(size, min(size, _TRIAL_ROWS), replace=False)
 
@@ -121,7 +121,7 @@ class Table:
         return (self.parent.name,)
 
     def __call__(self, rows: pd.DataFrame, anchor: pd.DataFrame) -> pd.Series:
-        """A slope moves `rows` a little from `anchor`, and a step keeps its value at the anchor."""
+        """Look up the values. When a slope moves `rows` from `anchor`, a step keeps its value."""
         name, values = self.parent.name, pd.Series(self.values)
         if not self.parent.numeric:
             places = self.parent.distinct.astype(object).get_indexer(rows[name].astype(object))
@@ -162,7 +162,7 @@ type Rule = Formula | Table | Switched
 
 
 def _numbers(values: pd.Series) -> np.ndarray:
-    """Text that was given for a number becomes NaN, at which no rule is known."""
+    """Convert values to floats. Text that is no number becomes NaN, at which no rule is known."""
     return pd.to_numeric(values, errors="coerce").to_numpy(float)
 
 
@@ -178,7 +178,7 @@ def _basis(form: Form, numbers: Sequence[np.ndarray], centres: Sequence[float]) 
 
 
 def _least_squares(basis: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, int, np.ndarray]:
-    """The coefficients, the rank and the residuals, which are infinite if the basis is."""
+    """Return the coefficients, rank and residuals; a non-finite basis gives infinite residuals."""
     if not np.isfinite(basis).all():
         return np.zeros(0), 0, np.full(len(y), np.inf)
     sizes = np.abs(basis).max(axis=0).clip(np.finfo(float).tiny)
@@ -193,7 +193,7 @@ def joint_codes(parents: Sequence[Column]) -> np.ndarray:
 
 
 def fit_formula(column: Column, parents: Sequence[Column]) -> Formula | None:
-    """The simplest form that fits about as well as any, if it gives the column to its rounding."""
+    """Return the simplest form that fits about as well as any, if it is exact up to rounding."""
     if column.factor or not all(c.numeric for c in (column, *parents)) or len(column.distinct) < 3:
         return None
     y, trial, allowed = column.numbers, column.trial, _ROUNDING * column.spread
@@ -214,7 +214,7 @@ def fit_formula(column: Column, parents: Sequence[Column]) -> Formula | None:
 
 
 def fit_table(column: Column, parent: Column) -> Table | None:
-    """The column's value at each of the parent's, if it has just one there and a simple shape.
+    """Tabulate the column against its parent, if the parent determines it and the shape is simple.
 
     Age determines every column of a subject whose age is unique. So along a number, a column of
     numbers may turn once at most, and each level of another column must be one unbroken band.
@@ -243,12 +243,12 @@ def fit_table(column: Column, parent: Column) -> Table | None:
 
 
 def fit_one(column: Column, parent: Column) -> Formula | Table | None:
-    """A rule that gives the column from one parent."""
+    """Fit a formula, or else a table, that gives the column from one parent."""
     return fit_formula(column, [parent]) or fit_table(column, parent)
 
 
 def fit_switch(column: Column, switch: Column) -> Table | None:
-    """Whether the column is ever nonzero at each level of the switch, if at some it never is."""
+    """Tabulate the switch's levels at which the column is ever nonzero, unless all or none are."""
     if not column.numeric:
         return None
     for rows in (column.trial, slice(None)):

@@ -18,14 +18,14 @@ from tfp_augbeta.spec.levels import places
 
 
 def listed(values: Any) -> list[Any]:
-    """One value, several or None, as a list."""
+    """Convert one value, several values or None to a list."""
     if values is None:
         return []
     return list(values) if pd.api.types.is_list_like(values) else [values]
 
 
 def check_settings(fit: Fitted, settings: object, role: str) -> dict[str, list[Any]]:
-    """Each covariate's values; `role` names the argument in messages."""
+    """Check and return each covariate's list of values; `role` names the argument in messages."""
     if settings is None:
         return {}
     if not isinstance(settings, Mapping):
@@ -41,7 +41,7 @@ def check_settings(fit: Fitted, settings: object, role: str) -> dict[str, list[A
 
 
 def fitted_covariates(fit: Fitted, names: list[str]) -> pd.DataFrame:
-    """Those of the names that are covariates, on the rows used; none if the fit has no rows."""
+    """Return the named covariates on the rows used, or an empty frame if the fit has no rows."""
     if fit.rows is None:
         return pd.DataFrame()
     known = covariates(fit.specification, fit.data.columns)
@@ -50,7 +50,7 @@ def fitted_covariates(fit: Fitted, names: list[str]) -> pd.DataFrame:
 
 
 def coded_levels(fit: Fitted, name: str) -> list[Any]:
-    """The levels of a column that a design takes as a factor just as it is, or else none."""
+    """Return the levels of a column that a design takes directly as a factor, or an empty list."""
     for code, levels in coded_factors(fit.specification).items():
         plain = code.replace(f"Q('{name}')", name)
         inner = plain.partition("(")[2].split(",")[0].removesuffix(")")
@@ -60,7 +60,7 @@ def coded_levels(fit: Fitted, name: str) -> list[Any]:
 
 
 def _in_formula_order(fit: Fitted, name: str, values: list[Any]) -> list[Any]:
-    """The values with the reference first, if a formula gives each a level of its own; or none.
+    """Order the values with the reference first, or return [] unless a formula makes each a level.
 
     The reference is the level that the code gives only zeros, as `Treatment('placebo')` does.
     """
@@ -79,13 +79,13 @@ def _in_formula_order(fit: Fitted, name: str, values: list[Any]) -> list[Any]:
 
 
 def _category_levels(fit: Fitted, name: str) -> list[Any]:
-    """The levels of a factor, or of an ordered category that only code such as `I()` reads."""
+    """Return the levels of a factor, or of an ordered category that only code like `I()` reads."""
     orders = (design.types.get(name, {}).get("order") for design in fit.specification.designs)
     return coded_levels(fit, name) or next(filter(None, orders), [])
 
 
 def as_levels(fit: Fitted, name: str, values: list[Any]) -> list[Any]:
-    """The values, where a level such as a band of `pd.cut` may have been given as its text."""
+    """Match the values to a factor's levels, so that a band of `pd.cut` may be given as text."""
     if not (values and (levels := _category_levels(fit, name))):
         return values
     found = places(pd.Series(values, dtype=object), levels)
@@ -93,7 +93,7 @@ def as_levels(fit: Fitted, name: str, values: list[Any]) -> list[Any]:
 
 
 def settings_table(names: list[str], rows: list[list[Any]]) -> pd.DataFrame:
-    """The settings in plain types. Bands stay as they are, where they would become text."""
+    """Tabulate the settings in plain types, but keep intervals, which would become text."""
     asked = pd.DataFrame(rows, columns=names)
     bands = dict.fromkeys(asked.select_dtypes("interval"), "category")
     return columns.complete(columns.select(asked.astype(bands), names))[1]
@@ -102,7 +102,7 @@ def settings_table(names: list[str], rows: list[list[Any]]) -> pd.DataFrame:
 def factor_levels(
     fit: Fitted, name: str, data: pd.DataFrame | None, example: str = "levels=[0, 1]"
 ) -> list[Any]:
-    """The values that a contrast compares unless told otherwise, as `example` tells it."""
+    """Return the levels that a contrast compares by default. An error quotes `example`."""
     check_settings(fit, {name: 0}, "variable")
     seen, order = fitted_covariates(fit, [name]), _category_levels(fit, name)
     if name in seen and order and not coded_levels(fit, name):

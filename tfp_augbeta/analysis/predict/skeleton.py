@@ -9,18 +9,19 @@ from collections.abc import Callable
 
 import numpy as np
 
-_TOLERANCE = 0.01  # Of each row's posterior sd, on the log scale.
-_CHECKS = 4
-_LEARNT_AT_ONCE = 16
-_MOST_LEARNT = 480
+_TOLERANCE = 0.01  # The error allowed, as a share of each row's posterior sd on the log scale.
+_CHECKS = 4  # These further draws are computed exactly, to check the interpolation.
+_LEARNT_AT_ONCE = 16  # Rows are learnt a few at a time, since each is computed at every draw.
+_MOST_LEARNT = 480  # A table that needs more rows is not of low rank, and is computed exactly.
+_LEAST_PIVOT = 0.1  # In units of the error allowed, so a draw with a smaller pivot adds little.
 
 type Table = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class Skeleton:
-    """Learns as rows arrive. Draw 0 is the posterior's centre, and is always exact.
+    """A low-rank interpolator that learns as rows arrive.
 
-    `noise` is the table's own relative error.
+    Draw 0, the posterior's centre, is always exact. `noise` is the table's own relative error.
     """
 
     def __init__(self, draws: int, noise: float):
@@ -29,7 +30,7 @@ class Skeleton:
         self._draws, self._weights = np.zeros(1, int), np.zeros((draws - 1, 0))
 
     def fill(self, exact: Table, rows: np.ndarray) -> np.ndarray:
-        """`exact(all draws, rows)`, for a positive function.
+        """Approximate `exact(all draws, rows)` by interpolation. The function must be positive.
 
         One linear map serves all the rows of a call, so that differences between them are smooth.
         """
@@ -54,7 +55,7 @@ class Skeleton:
         moves = table[1:] - table[0]
         self._learnt = np.vstack([self._learnt, (moves / self._allowance(moves)).T])
         triangle, order = qr(self._learnt, mode="r", pivoting=True)
-        rank = int((np.abs(np.diag(triangle)) > 0.1).sum())
+        rank = int((np.abs(np.diag(triangle)) > _LEAST_PIVOT).sum())
         self._weights = np.empty((len(moves), rank))
         self._weights[order] = solve_triangular(triangle[:rank, :rank], triangle[:rank]).T
         self._draws = np.r_[0, 1 + order[: rank + _CHECKS]]

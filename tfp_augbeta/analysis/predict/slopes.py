@@ -33,7 +33,7 @@ class Slope:
         return _STEP * (self.high - self.low or max(abs(self.high), 1))
 
     def ends(self, specification: Specification, rows: pd.DataFrame) -> pd.DataFrame:
-        """The rows at the lower ends of their intervals, and then at the upper ends.
+        """Return the rows at the lower ends of their intervals, and then at the upper ends.
 
         An interval is centred on its row's value. Where a term such as `I(time >= 3)` jumps, the
         interval lies to one side of the jump.
@@ -65,7 +65,7 @@ class Slope:
         return moved(everyone, ends)
 
     def _interval(self, x: np.ndarray, start: float) -> np.ndarray:
-        """`[2, values]`, inside the range, since a spline has no value past its outer knots."""
+        """Return `[2, values]` interval ends within the range, as splines end at their knots."""
         if self.high == self.low:
             return x + self.step * (max(start, 0) + np.array([[0], [1]]))
         low, high = np.minimum(x, self.low), np.maximum(x, self.high)
@@ -76,7 +76,7 @@ class Slope:
 
 
 def _read_by_code(specification: Specification, names: list[str]) -> bool:
-    """Whether code, such as `I(time >= 3)`, reads any of the columns. Nothing else can jump."""
+    """Say whether code such as `I(time >= 3)` reads any of the columns. Nothing else can jump."""
     terms = (read_terms(design.terms) for design in specification.designs)
     codes = [code for parsed in terms for code in factors_of(parsed, "python")]
     codes += [offset for formula in specification.formulas for offset in formula.offsets]
@@ -84,7 +84,7 @@ def _read_by_code(specification: Specification, names: list[str]) -> bool:
 
 
 def _jumps(specification: Specification, rows: pd.DataFrame) -> np.ndarray:
-    """Which intervals hold a jump, given the rows at their starts, middles and ends in turn.
+    """Find the intervals that hold a jump, given rows at their starts, middles and ends in turn.
 
     A straight column changes equally over the two halves, and a jump falls in just one of them.
     """

@@ -15,7 +15,7 @@ from tfp_augbeta.spec.records import Factor, Specification
 
 
 def level_codes(factor: Factor, rows: pd.DataFrame, known: pd.Index | None = None) -> np.ndarray:
-    """Each row's place among the `known` levels; new levels are -1, -2, ... as they appear.
+    """Return each row's index in the `known` levels; new levels are -1, -2, ... as they appear.
 
     A row with no id is a level of its own.
     """
@@ -35,7 +35,7 @@ def level_codes(factor: Factor, rows: pd.DataFrame, known: pd.Index | None = Non
 
 
 def _places(asked: pd.Series, known: pd.Index) -> np.ndarray:
-    """Text matches text exactly. Between text and a number, "10" is 10, unless "010" is too."""
+    """Find each id in `known`. Text matches text exactly, and "10" is 10 unless "010" is too."""
     if known.dtype.kind == "M":
         dates = pd.to_datetime(asked, utc=True, errors="coerce")
         return pd.to_datetime(known, utc=True).get_indexer(dates)
@@ -75,7 +75,7 @@ def subject_predictors(
     rows: np.ndarray,
     seed: int,
 ) -> dict[str, np.ndarray]:
-    """`[S, rows]`, given `level_codes` for each factor, or for none to leave the effects out."""
+    """Return `[S, rows]` predictors at each factor's `level_codes`, or with none, no effects."""
     found = fixed_predictors(specification, dataset, parameters, rows)
     for number, levels in enumerate(codes):
         factor, here = specification.factors[number], levels[rows]
@@ -93,7 +93,7 @@ def subject_predictors(
 def new_effects(
     factor: Factor, parameters: Parameters, key: list[int], new: np.ndarray
 ) -> np.ndarray:
-    """`[S, levels, K]`. A level's own stream repeats in any block."""
+    """Draw `[S, levels, K]` effects for new levels, each seeded so that it repeats in any block."""
     given = parameters.roots[factor.name], parameters.dfs.get(factor.name)
     streams = (np.random.default_rng([*key, -level]) for level in new)
     return np.stack([factor.effect_law.draw(*given, stream) for stream in streams], axis=1)

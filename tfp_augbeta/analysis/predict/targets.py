@@ -12,13 +12,13 @@ from tfp_augbeta.families.links import LINKS
 from tfp_augbeta.spec.records import Predictor, Specification
 from tfp_augbeta.spec.response import MASSES, TRIALS
 
-_PROBES = 16
+_PROBES = 16  # A target's inputs are tested at several points, so that no single one misleads.
 MEDIAN = "Population median: under Student effects and a log link, the mean is infinite."
 
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """`what` is a parameter's name, or None for E[y]. A mass is always a probability."""
+    """The quantity to predict: the parameter `what`, or E[y] if None. A mass is a probability."""
 
     specification: Specification
     what: str | None
@@ -33,7 +33,7 @@ class Target:
             )
 
     def __call__(self, predictors: Mapping[str, np.ndarray]) -> np.ndarray:
-        """Broadcasts over the predictors that it reads. Scores run from 0 to 1."""
+        """Evaluate the target, broadcasting over the predictors. Scores run from 0 to 1."""
         from tfp_augbeta.backend.runtime import tf
         from tfp_augbeta.distributions.links import INVERSE_LINKS
 
@@ -57,18 +57,18 @@ class Target:
 
     @property
     def predictor(self) -> Predictor:
-        """The parameter's own, or the mean's."""
+        """Return the predictor of the target parameter, or else that of the mean."""
         predictors = self.specification.predictors
         return next((p for p in predictors if p.name == self.what), predictors[0])
 
     @property
     def exponential(self) -> bool:
-        """Whether it grows like the exponential of its own predictor."""
+        """Say whether the target grows like the exponential of its own predictor."""
         return self.predictor.link == "log" and self.what not in self.specification.response.masses
 
     @property
     def heavy(self) -> bool:
-        """Whether Student effects make its population mean infinite."""
+        """Say whether Student effects make the target's population mean infinite."""
         factors = self.specification.factors
         return self.exponential and any(
             f.effect_law.heavy_tailed and self.predictor.name in f.parameters for f in factors
@@ -76,7 +76,7 @@ class Target:
 
     @property
     def share(self) -> bool:
-        """Whether it lies between 0 and 1."""
+        """Say whether the target lies between 0 and 1."""
         response = self.specification.response
         if self.what is None:
             return bool(response.bounds)
@@ -84,17 +84,17 @@ class Target:
 
     @cached_property
     def inputs(self) -> list[str]:
-        """The parameters that it depends on. They are found by trial, to suit any family."""
+        """List the parameters that the target depends on, found numerically to suit any family."""
         return [name for name, ratio in self._ratios.items() if np.abs(ratio - 1).max() > 1e-10]
 
     @cached_property
     def proportional(self) -> bool:
-        """Whether that exponential is simply a factor of it, as it is not under a hurdle."""
+        """Say whether the target is proportional to exp(predictor); under a hurdle it is not."""
         return bool(np.allclose(self._ratios[self.predictor.name], np.exp(0.4), rtol=1e-10))
 
     @cached_property
     def _ratios(self) -> dict[str, np.ndarray]:
-        """The response to a step of 0.4 in each predictor, at points that suit any range."""
+        """Return the target's ratio after a step of 0.4 in each predictor, within any range."""
         names = [predictor.name for predictor in self.specification.predictors]
         points = np.random.default_rng(0).uniform(0.05, 0.55, (len(names), 1, _PROBES))
         steps = 0.4 * np.eye(len(names), len(names) + 1)[..., None]
@@ -102,7 +102,7 @@ class Target:
         return dict(zip(names, values[:-1] / values[-1], strict=True))
 
     def in_units(self, values: np.ndarray) -> np.ndarray:
-        """A mean goes onto the response's scale."""
+        """Rescale a score's mean from the unit interval to the response's bounds."""
         bounds = self.specification.response.bounds
         if bounds is None or self.what not in (None, "mean"):
             return values

@@ -36,7 +36,7 @@ _COINCIDENCE = log(1e-4)
 
 @dataclass(frozen=True, eq=False)
 class Twins:
-    """The rule of each twin, in an order in which they can be computed."""
+    """The rules that compute the derived columns (twins), in the order of their application."""
 
     rules: dict[str, Rule] = field(default_factory=dict)
     types: Mapping[str, object] = field(default_factory=dict)
@@ -59,7 +59,7 @@ class Twins:
         return rows
 
     def sources(self, names: Collection[str]) -> set[str]:
-        """The names, with all the columns that any twins among them are computed from."""
+        """Return the names, with all the columns that any twins among them are computed from."""
         found = set(names)
         for name, rule in reversed(self.rules.items()):
             found.update(rule.parents if name in found else ())
@@ -67,7 +67,7 @@ class Twins:
 
     @property
     def notes(self) -> list[str]:
-        """A sentence for each twin, so that a reader can see what was assumed."""
+        """Return a sentence for each twin, so that a reader can see what was assumed."""
         return [f"{name} moves with {_joined(rule.parents)}." for name, rule in self.rules.items()]
 
 
@@ -93,12 +93,12 @@ class Dependence:
         self._of_one, self._of_two = cache(self._find_one), cache(self._find_two)
 
     def related(self, one: str, other: str) -> bool:
-        """Whether either column follows from the other."""
+        """Say whether either column is a function of the other."""
         known = {one, other} <= set(self._columns)
         return known and bool(self._of_one(one, other) or self._of_one(other, one))
 
     def twins(self, moved: Collection[str], pinned: Collection[str] = ()) -> Twins:
-        """The columns that must move when these do. The caller gives the `pinned` ones values."""
+        """Find the columns that must change with those `moved`, apart from the `pinned` ones."""
         moving = [name for name in self._columns if name in moved]
         rules: dict[str, Rule] = {}
         held = set(pinned)  # When time moves trt * time, trt must stay as it is.
@@ -120,7 +120,7 @@ class Dependence:
         return [(name, rule) for name in free for x in moving if (rule := self._of_one(name, x))]
 
     def _product_rules(self, free: list[str], moving: list[str]) -> list[tuple[str, Rule]]:
-        """The likeliest twin comes first, since with sex as 1 and 2, age * sex gives age too."""
+        """Find product rules, likeliest first: with sex as 1 and 2, age * sex gives age too."""
 
         def likeliness(found: tuple[str, Rule]) -> tuple[bool, int]:
             column, x, z = (self._columns[name] for name in (found[0], *found[1].parents))
@@ -142,7 +142,10 @@ class Dependence:
         return rule if rule and self._convincing(rule, column, x.codes) else None
 
     def _find_two(self, name: str, first: str, second: str) -> Rule | None:
-        """Only a product counts. In a crossover trial the arm and the sequence give the period."""
+        """Find a rule that gives the column as a product of two others.
+
+        Other rules do not count, since in a crossover trial arm and sequence determine the period.
+        """
         column, x, z = (self._columns[one] for one in (name, first, second))
         rule: Rule | None = fit_formula(column, [x, z])
         if not (rule and self._convincing(rule, column, joint_codes([x, z]))):
@@ -160,7 +163,10 @@ class Dependence:
         return rule if self._convincing(rule, column, cells) else None
 
     def _convincing(self, rule: Rule, column: Column, cells: np.ndarray) -> bool:
-        """Add the chance that independent units in the same cell all share the column's value."""
+        """Say whether a rule is unlikely to be a coincidence.
+
+        This allows for the chance that independent units in one cell all share the column's value.
+        """
         codes = column.codes
         for group in self._groups:
             if determines(group, cells) and determines(group, codes):
@@ -172,7 +178,7 @@ class Dependence:
         return bool(rule.chance + np.log(shares[repeats]).sum() < _COINCIDENCE)
 
     def _refuse_hidden_products(self, free: list[str], moving: list[str]) -> None:
-        """With trt * time in the model and trt not, a zero does not say which arm a row is in."""
+        """Refuse a column like trt * time without trt, where a zero does not tell a row's arm."""
         for column in (self._columns[name] for name in free if self._columns[name].numeric):
             on = column.numbers != 0
             if on.all() or len(column.distinct) <= 3:
@@ -188,7 +194,7 @@ class Dependence:
 
 
 def dependence_in(fit: Fitted, frame: pd.DataFrame, names: list[str]) -> Dependence:
-    """Study those of the named columns that the frame has, on the rows that have them all."""
+    """Build a `Dependence` of the named columns that the frame has, on their complete rows."""
     chosen = columns.select(frame, [name for name in names if name in frame])
     if not chosen.notna().all(axis=1).any():
         return Dependence(pd.DataFrame(), (), [])
