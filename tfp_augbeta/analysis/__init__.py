@@ -1,1 +1,1 @@
-"""What a fit says: criteria, checks, predictions and contrasts."""
+"""Analyses of a fitted model: criteria, checks, predictions and contrasts."""

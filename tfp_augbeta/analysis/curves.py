@@ -14,9 +14,9 @@ from tfp_augbeta.spec.splines import Spline
 
 
 def smooths(fit: Fitted, points: int = 100, level: float = 0.95) -> pd.DataFrame:
-    """Each smooth on the link scale, at evenly spaced values between its outer knots.
+    """Evaluate each smooth on the link scale, at evenly spaced values between its outer knots.
 
-    A smooth by a number is that number's coefficient. Any other is centred on its rows.
+    A smooth by a numeric variable is its varying coefficient. Any other is centred on its rows.
 
     Returns
     -------
@@ -40,7 +40,7 @@ def smooths(fit: Fitted, points: int = 100, level: float = 0.95) -> pd.DataFrame
 
 
 def _columns(design: Design, spline: Spline, x: np.ndarray) -> np.ndarray:
-    """The curve of a factor's level includes any that all the levels share."""
+    """Return the design matrix of a smooth at `x`. A level's curve includes any shared curve."""
     parts = [spline.straight(x)]
     for other in design.splines:
         shared = spline.level is not None and (other.variable, other.by) == (spline.variable, None)

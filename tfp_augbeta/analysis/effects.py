@@ -15,20 +15,20 @@ _SLIGHT = 0.01
 
 
 def possible_subjects(fit: Fitted) -> tuple[int, ...]:
-    """The places of the factors whose levels could be the subjects, with the likeliest first."""
+    """Return the indices of the factors whose levels could be the subjects, likeliest first."""
     several = len(fit.specification.factors) > 1
     return subject_factors(fit.specification, fit.data[fit.dataset.used] if several else None)
 
 
 def subject_factor(fit: Fitted) -> int:
-    """The place of the factor whose levels count equally in an average."""
+    """Return the index of the factor whose levels count equally in an average."""
     places = possible_subjects(fit)
     check_weights(fit, {place: fit.dataset.groupings[place].codes for place in places})
     return places[0]
 
 
 def check_weights(fit: Fitted, codes: dict[int, np.ndarray]) -> None:
-    """Ask who the subjects are, if these factors' levels would weigh the rows differently."""
+    """Ask for `subject=` in an error if these factors would weight the rows differently."""
     if len(codes) < 2:
         return
     numbered = (pd.factorize(own)[0] for own in codes.values())
@@ -51,7 +51,7 @@ def check_names(variables: list[str], results: list[str]) -> None:
 
 
 def group_effects(fit: Fitted, factor: str | None = None, level: float = 0.95) -> pd.DataFrame:
-    """A row for each level and effect, on the link scale and in the covariates' units.
+    """Summarise each level's group effects, on the link scale and in the covariates' units.
 
     Parameters
     ----------

@@ -3,15 +3,16 @@
 import numpy as np
 
 COLUMNS = ["estimate", "sd", "lower", "upper"]
+_MOST_SD = 1.5  # In widths of the central 68% interval, where a normal's sd is 0.5.
 
 
 def summarise(
     draws: np.ndarray, level: float, *, median: bool = False, observed: bool = False
 ) -> np.ndarray:
-    """`[quantities, COLUMNS]` from `[draws, quantities]`.
+    """Summarise `[draws, quantities]` as `[quantities, COLUMNS]`: estimate, sd and interval.
 
-    With `median` that is the estimate, and as in a summary, an sd that a few draws would set is
-    half the central 68% interval. With `observed` the interval's ends are values that were drawn.
+    With `median` the estimate is the median, and as in a summary, an sd that a few draws dominate
+    becomes half the central 68% interval. With `observed` the interval's ends are drawn values.
     """
     ordered = np.array(draws.T, float, order="C")
     ordered.sort()  # Several times faster than `np.quantile`, which partitions.
@@ -29,10 +30,10 @@ def summarise(
         sd = ordered.std(axis=1, ddof=min(count - 1, 1))
         if median:
             width = quantile(0.8413) - quantile(0.1587)
-            sd = np.where(sd <= 1.5 * width, sd, width / 2)
+            sd = np.where(sd <= _MOST_SD * width, sd, width / 2)
         return np.column_stack([estimate, sd, quantile((1 - level) / 2), quantile((1 + level) / 2)])
 
 
 def sign_probability(draws: np.ndarray, null: float) -> np.ndarray:
-    """The share of `[draws, quantities]` on the likelier side of `null`; a tie counts half."""
+    """Return the share of `[draws, quantities]` on the likelier side of `null`; ties count half."""
     return 0.5 + np.abs(np.sign(draws - null).mean(axis=0)) / 2

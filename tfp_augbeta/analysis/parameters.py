@@ -15,7 +15,7 @@ from tfp_augbeta.spec.response import TRIALS
 
 @dataclass(frozen=True, eq=False)
 class Parameters:
-    """S joint draws.
+    """S joint draws of the model's parameters and, optionally, of its group effects.
 
     Attributes
     ----------
@@ -44,7 +44,7 @@ class Parameters:
 
 
 def parameters_from(specification: Specification, values: Mapping[str, Any]) -> Parameters:
-    """From `[S]`, or one number, for each label."""
+    """Build `Parameters` from a mapping that gives each label `[S]` draws or one number."""
     draws = {label: np.atleast_1d(np.asarray(value, float)) for label, value in values.items()}
     count = len(next(iter(draws.values())))
     labels = {p.name: p.labels for p in specification.all_predictors}
@@ -58,7 +58,7 @@ def parameters_from(specification: Specification, values: Mapping[str, Any]) -> 
 
 
 def take_draws(fitted: Fitted, most: int | None = None, effects: bool = False) -> Parameters:
-    """Up to `most` draws, spread over the chains. With `effects`, of those that kept them."""
+    """Take up to `most` draws across the chains; with `effects`, only those that kept them."""
     posterior = fitted.posterior
     step = posterior.effect_step if effects and fitted.specification.factors else 1
     values = {label: draws[:, ::step].ravel() for label, draws in posterior.values.items()}
@@ -80,9 +80,9 @@ def fixed_predictors(
     parameters: Parameters,
     rows: slice | np.ndarray = slice(None),
 ) -> dict[str, np.ndarray]:
-    """`[S, rows]` with no group effects; a parameter with no formula is `[S, 1]` and natural.
+    """Return each parameter's `[S, rows]` linear predictor, without group effects.
 
-    Any trials go with them, as `[1, rows]`.
+    A parameter with no formula is `[S, 1]`, on its natural scale. Any trials are `[1, rows]`.
     """
     found = {TRIALS: dataset.offsets[TRIALS][None, rows]} if TRIALS in dataset.offsets else {}
     for predictor in specification.predictors:
@@ -110,7 +110,7 @@ def row_predictors(
     rows: slice | np.ndarray = slice(None),
     without: Collection[str] = (),
 ) -> dict[str, np.ndarray]:
-    """As `fixed_predictors`, with the drawn effects of every factor but those named."""
+    """Return `fixed_predictors` plus the drawn effects of every factor not named in `without`."""
     found = fixed_predictors(specification, dataset, parameters, rows)
     for factor, grouping in zip(specification.factors, dataset.groupings, strict=True):
         if factor.name not in without:
@@ -120,7 +120,7 @@ def row_predictors(
 
 
 def law_at(specification: Specification, predictors: Mapping[str, np.ndarray]) -> Any:
-    """The responses' TFP distribution, masses included, in float64. Scores run from 0 to 1."""
+    """Build the responses' float64 TFP distribution, masses included. Scores run from 0 to 1."""
     from tfp_augbeta.joint.arrays import as_tensors
     from tfp_augbeta.joint.response import row_distribution
     from tfp_augbeta.joint.structure import structure_of

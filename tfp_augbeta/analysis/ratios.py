@@ -18,7 +18,7 @@ from tfp_augbeta.spec.response import MASSES
 
 
 def ratios(fit: Fitted, level: float = 0.95) -> pd.DataFrame:
-    """The exponentials of coefficients and of their intervals, as Wang and Luo report them.
+    """Exponentiate the coefficients and their intervals, as Wang and Luo report them.
 
     They compare two rows with the same group effects and the same other columns of the design;
     `contrast` compares populations. Intercepts are left out, with any columns that take their
@@ -56,7 +56,7 @@ def ratios(fit: Fitted, level: float = 0.95) -> pd.DataFrame:
 
 
 def _with_ratios(design: Design) -> list[int]:
-    """The places of the columns that are not an intercept, or part of a basis or a smooth."""
+    """Return the indices of the columns that are not an intercept, or part of a basis or smooth."""
     bases = [f for f in factors_of(read_terms(design.terms), "python") if f not in design.levels]
     patterns = [INTERCEPT, *map(re.escape, design.baselines)]
     patterns += [rf"(.*:)?{re.escape(basis)}\[.*" for basis in bases]
