@@ -1,1 +1,1 @@
-"""Work that takes several fits."""
+"""Workflows that take several fits: comparisons, tests, screens and simulation studies."""

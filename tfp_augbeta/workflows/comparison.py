@@ -20,7 +20,7 @@ def compare(
     *,
     refit: bool = False,
 ) -> pd.DataFrame:
-    """A row for each fit, the best first. The keywords are those of `fit.criteria`.
+    """Rank the fits by LPML, with the best first. The keywords are those of `fit.criteria`.
 
     Where unreliable estimates could change the order, a `FitWarning` says so, and the frame has
     the same sentences in `.attrs["problems"]`.
@@ -69,7 +69,7 @@ def compare(
 def _matched_groups(
     fits: Mapping[Any, Fit], rows: Mapping[Any, np.ndarray], leave_out: str
 ) -> dict[Any, np.ndarray]:
-    """For each fit, the position of each of the first fit's groups."""
+    """Return, for each fit, the position among its groups of each of the first fit's groups."""
     from tfp_augbeta.analysis.loo.plan import groups_of
 
     codes = {name: groups_of(fit, leave_out)[0][rows[name]] for name, fit in fits.items()}
@@ -85,7 +85,7 @@ def _matched_groups(
 
 
 def _leeway(found: Criteria) -> float:
-    """How far the unreliable estimates could move the LPML.
+    """Estimate how far the unreliable estimates could move the LPML.
 
     Importance sampling that fails sees too little of the loss from leaving a unit out. So each may
     lose again what it was seen to lose, or one unit if that is more.

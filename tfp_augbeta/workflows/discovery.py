@@ -9,11 +9,11 @@ from scipy.special import stdtr, stdtrit
 
 from tfp_augbeta.analysis.intervals import sign_probability
 
-_COUNTED = 0.025
+_COUNTED = 0.025  # A smaller tail holds too few draws to count, so it is extrapolated.
 
 
 def wrong_sign(draws: np.ndarray, df: float | None = None) -> np.ndarray:
-    """The probability of the less likely sign, from `[draws, quantities]`.
+    """Return the probability of the less likely sign, from `[draws, quantities]`.
 
     Counting would give 0 to one null outcome in every few thousand, and make it a discovery. So
     past the 95% interval the tail is Student's, through the median and the interval's end. A normal
@@ -29,14 +29,14 @@ def wrong_sign(draws: np.ndarray, df: float | None = None) -> np.ndarray:
 
 
 def _degrees_of_freedom(towards_zero: np.ndarray) -> np.ndarray:
-    """Match the kurtosis of Student's law, 3 + 6 / (df - 4), on the side that faces zero."""
+    """Estimate df by matching Student's kurtosis, 3 + 6 / (df - 4), on the side that faces zero."""
     squares = np.square(towards_zero.clip(0))
     kurtosis = np.square(squares).mean(axis=0) / (2 * squares.mean(axis=0) ** 2)
     return 4 + 6 / np.fmax(kurtosis - 3, 1e-3)
 
 
 def tail_df(details: Mapping[str, Any]) -> float | None:
-    """The degrees of freedom of an ADVI fit's tails, which its own draws do not show.
+    """Return the degrees of freedom of an ADVI fit's tails, which its own draws do not show.
 
     An uncertain sd adds a share 2 / df to a coefficient's variance, as in Satterthwaite's rule.
     """
@@ -46,7 +46,7 @@ def tail_df(details: Mapping[str, Any]) -> float | None:
 
 
 def false_discovery_rates(p_values: pd.Series) -> pd.Series:
-    """Benjamini and Hochberg's adjustment of those that are not missing."""
+    """Adjust the p-values that are not missing by Benjamini and Hochberg's method."""
     ordered = p_values.dropna().sort_values(ascending=False)
     adjusted = (ordered * len(ordered) / np.arange(len(ordered), 0, -1)).cummin()
     return adjusted.reindex(p_values.index)

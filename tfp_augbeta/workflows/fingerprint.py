@@ -13,7 +13,7 @@ from tfp_augbeta.model import Model
 
 
 def fingerprint(value: Any) -> str:
-    """A function counts by its code and the values that it reads, wherever it was typed.
+    """Hash a value. A function counts by its code and the values it reads, wherever it was typed.
 
     A pickle would not do: it holds file names and caches, and only the name of most functions.
     """
@@ -72,7 +72,7 @@ def _cells(values: pd.Index) -> list[Any]:
 
 
 def _globals(function: FunctionType) -> dict[str, Any]:
-    """Another module's functions count by name, which keeps whole libraries out."""
+    """Collect a function's globals. Imported functions count by name, to keep libraries out."""
     scope, found = function.__globals__, {}
     for name in _names(function.__code__):
         if name in scope:
@@ -90,7 +90,7 @@ def _names(code: CodeType) -> Iterator[str]:
 
 
 def _state(value: Any) -> list[Any]:
-    """What pickling would keep. An open file or a lock has nothing that decides a result."""
+    """Return the state that pickling would keep. An open file or a lock has none that matters."""
     if callable(value) and hasattr(value, "__name__") and not hasattr(value, "__self__"):
         return [value.__name__, getattr(value, "__wrapped__", None)]
     try:

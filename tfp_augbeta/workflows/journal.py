@@ -14,7 +14,7 @@ from tfp_augbeta.storage.files import check_writable, replacing
 from tfp_augbeta.workflows.fingerprint import fingerprint
 
 _FORMAT = "tfp-augbeta progress"
-_LONGEST_HEADER = 10_000
+_LONGEST_HEADER = 10_000  # A header is far shorter, so a wrong file is refused without being read.
 _REMEDY = "Name another file, or delete this one to start again."
 
 
@@ -70,13 +70,13 @@ class Journal:
                     self.results[key], self._sources[key] = result, source
 
     def has(self, key: str, task_of: Callable[[str], Any]) -> bool:
-        """Whether the task is done. A result under this key for another task is refused."""
+        """Say whether the task is done. A result under this key for another task is refused."""
         if key in self.results and self._sources[key] != fingerprint(task_of(key)):
             raise InputError(f"'{self._path}' is from a run with other data for '{key}'. {_REMEDY}")
         return key in self.results
 
     def how_to_resume(self, keys: Sequence[str]) -> str:
-        """For the message of a run that stopped before all these tasks were done."""
+        """Say how many of these tasks had finished when the run stopped, and how to resume."""
         done = f"{sum(key in self.results for key in keys):,} of {len(keys):,} had finished"
         if self._path:
             return f"{done}, and are kept in '{self._path}'. Run the same again to resume."

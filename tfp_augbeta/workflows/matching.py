@@ -13,7 +13,7 @@ from tfp_augbeta.spec.response import TRIALS
 
 
 def matched_rows(fits: Mapping[Any, Fitted]) -> dict[Any, np.ndarray]:
-    """For each fit, the position among its rows of each of the first fit's rows."""
+    """Return, for each fit, the position among its rows of each of the first fit's rows."""
     (first, one), *others = fits.items()
     places = {first: np.arange(len(one.dataset))}
     for name, other in others:
@@ -37,7 +37,7 @@ def _check_scales(one: Fitted, other: Fitted, pair: str) -> None:
 
 
 def _lined_up(one: Fitted, other: Fitted, pair: str) -> np.ndarray:
-    """By position, by index or by content: the first under which the shared columns agree."""
+    """Match two fits' rows by index if their contents then agree, and otherwise by content."""
     if len(one.dataset) != len(other.dataset):
         raise InputError(
             f"{pair} used {len(one.dataset):,} and {len(other.dataset):,} rows. Drop the rows that "
@@ -72,7 +72,7 @@ def _columns_read(fit: Fitted) -> list[str]:
 
 
 def _contents(fit: Fitted, names: list[str], trials: bool) -> np.ndarray:
-    """A hash of each row's response, any trials and columns, whatever types hold them."""
+    """Hash each row's response, any trials and the named columns, whatever types hold them."""
     table = select(fit.data[fit.dataset.used], names)
     columns = [
         column.astype(float) if column.dtype.kind in "iufb" else column.astype(str)

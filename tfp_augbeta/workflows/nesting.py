@@ -9,15 +9,16 @@ from tfp_augbeta.fit import Fit
 from tfp_augbeta.spec.labelled import constants, label_ranges
 from tfp_augbeta.workflows.matching import matched_rows
 
-_SLACK = 0.02  # Of log-likelihood, beyond the errors of the integrals.
+_SLACK = 0.02  # The larger model's log-likelihood may be this much lower, beyond integration error.
+_ROUNDING = 1e-7  # A column with a smaller relative residual is in the span, up to rounding.
 
 
 def likelihood_ratio(smaller: Fit, larger: Fit) -> pd.Series:
     """Test a model against one that contains it. The fits may come in either order.
 
     If the smaller model has a variance, a dispersion or a mixture's weight at the edge of its
-    range, the statistic is referred to an equal mixture of chi-squared laws on `df - 1` and `df`
-    degrees of freedom. That is exact for one such parameter, and conservative for several.
+    range, the statistic is referred to an equal mixture of chi-squared distributions on `df - 1`
+    and `df` degrees of freedom. That is exact for one such parameter, and conservative for several.
 
     Returns
     -------
@@ -71,12 +72,12 @@ def _spanned(columns: np.ndarray, by: np.ndarray) -> bool:
     sizes = np.linalg.norm(columns, axis=0)
     basis = np.linalg.qr(by)[0]
     return bool(
-        (np.linalg.norm(columns - basis @ (basis.T @ columns), axis=0) <= 1e-7 * sizes).all()
+        (np.linalg.norm(columns - basis @ (basis.T @ columns), axis=0) <= _ROUNDING * sizes).all()
     )
 
 
 def _design(fit: Fit, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """A parameter's free columns, and the rest of its predictor."""
+    """Return a parameter's columns with free coefficients, and the fixed rest of its predictor."""
     predictor = next(p for p in fit.specification.predictors if p.name == name)
     matrix = fit.dataset.matrices.get(name, np.ones((len(fit.dataset), 1)))
     held = np.array([constants(fit.specification).get(label, 0.0) for label in predictor.labels])
@@ -84,7 +85,7 @@ def _design(fit: Fit, name: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _not_nested(smaller: Fit, larger: Fit, rows: np.ndarray) -> list[str]:
-    """Phrases for what only the smaller model has."""
+    """List, as phrases, what the smaller model has and the larger lacks."""
     ours, theirs = smaller.specification, larger.specification
     lacking = []
     if (ours.response.hurdle, ours.response.resolution) != (
@@ -110,7 +111,7 @@ def _not_nested(smaller: Fit, larger: Fit, rows: np.ndarray) -> list[str]:
 
 
 def _on_boundary(smaller: Fit, larger: Fit) -> int:
-    """The larger model's sds and whole parameters that the smaller lacks or holds at an end."""
+    """Count the sds and whole parameters that the smaller model lacks or holds at a boundary."""
     ours, theirs = smaller.specification, larger.specification
     free = set(theirs.labels) - set(constants(theirs))
     sds = {label for factor in theirs.factors for label in factor.labels[: len(factor.effects)]}

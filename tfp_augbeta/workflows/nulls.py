@@ -13,7 +13,7 @@ _ENDS = ["lower", "upper"]
 
 
 def parameter_nulls(fit: Fit) -> pd.Series:
-    """Zero for each label, or NaN for one such as an sd, whose interval can never hold zero."""
+    """Return each label's null value: 0, or NaN for one like an sd, whose interval excludes 0."""
     ranges = label_ranges(fit.specification)
     return pd.Series({label: 0.0 if low < 0 else np.nan for label, (low, _) in ranges.items()})
 

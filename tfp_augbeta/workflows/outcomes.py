@@ -24,7 +24,7 @@ from tfp_augbeta.spec.weak_spots import weak_spots
 
 
 def general_recipe(model: Model) -> Recipe:
-    """The model's recipe with the stand-in as its outcome, so that all share their labels."""
+    """Return the model's recipe with a stand-in as its outcome, so that outcomes share labels."""
     if not isinstance(model, Model):
         raise InputError(f"screen needs a Model, not {type(model).__name__}.")
     if not isinstance(model.specification, WithRecipe):
@@ -42,9 +42,10 @@ def general_recipe(model: Model) -> Recipe:
 
 
 class SharedDesign:
-    """Levels, knots, slopes' priors and the programs' shapes come from all the design's rows.
+    """The design that all the outcomes of a screen share.
 
-    So a label means the same for every outcome, and one that is absent from an arm still has it.
+    Levels, knots, slopes' priors and the programs' shapes come from all the design's rows. So a
+    label means the same for every outcome, and one that is absent from an arm still has it.
 
     Attributes
     ----------
@@ -75,7 +76,7 @@ class SharedDesign:
         self._capacities: dict[tuple[str, ...], Capacity] = {}
 
     def fit(self, own: pd.DataFrame, settings: Settings) -> tuple[Fit, list[str]]:
-        """The fit to one outcome's columns, and the masses that it had to leave out."""
+        """Fit one outcome's columns, and return the fit with any masses that it left out."""
         from tfp_augbeta.inference.run import run
 
         data = self.data.assign(**{name: column.array for name, column in own.items()})
@@ -122,13 +123,13 @@ class SharedDesign:
 
 
 def _levels(keys: pd.DataFrame) -> Grouping:
-    """With no loadings, which do not bear on the shapes."""
+    """Build a grouping from these ids, without loadings, which do not affect the shapes."""
     codes = columns.numbered(keys)
     return Grouping(codes, pd.RangeIndex(codes.max() + 1), np.zeros(0))
 
 
 def _without_gaps(column: pd.Series) -> pd.Series:
-    """Other rows' values stand in for the missing ones. They set scales, and are never fitted."""
+    """Fill missing values from other rows. The filled values set scales, and are never fitted."""
     places, gaps = np.arange(len(column)), column.isna().to_numpy()
     present = places[~gaps]
     places[gaps] = present[np.linspace(0, len(present) - 1, gaps.sum()).astype(int)]

@@ -25,7 +25,7 @@ from tfp_augbeta.workflows.runner import FAILURES, Runner, reason
 from tfp_augbeta.workflows.study import Study
 
 type Analysis = Model | Callable[[pd.DataFrame], Model | pd.DataFrame]
-MOST_REPLICATES = 1_000_000
+MOST_REPLICATES = 1_000_000  # Every replicate's results are held in memory.
 _NUMBERS = ["truth", *COLUMNS, "rank", "draws", "null"]
 
 
@@ -239,7 +239,7 @@ def _checked_table(table: Any, source: str) -> pd.DataFrame:
 def _rows(
     table: pd.DataFrame, nulls: Any, truth: dict[str, float], draws: Mapping[str, np.ndarray]
 ) -> list[list[Any]]:
-    """Each label, followed by its `_NUMBERS`. The table's own `null` goes before the `nulls`."""
+    """List each label with its `_NUMBERS`. The table's own `null` column overrides `nulls`."""
     usual = pd.Series(nulls, table.index, float)
     table = table.assign(null=table.get("null", usual).fillna(usual))
     numbers, rows = table[[*COLUMNS, "null"]].to_numpy(float).tolist(), []

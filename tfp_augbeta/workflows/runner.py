@@ -30,7 +30,7 @@ _THREAD_LIMITS = (
 )
 # loky restarts a worker that grows by 300 MB, which a few compiled programs can take.
 _WORKER_SETTINGS = {"CUDA_VISIBLE_DEVICES": "-1", "LOKY_MAX_MEMORY_LEAK_SIZE": "2e9"}
-_MOST_WAITING = 1024
+_MOST_WAITING = 1024  # Tasks are submitted as others finish, so a long run's queue stays bounded.
 _WAITING_BYTES = 2**29  # A remote executor holds a copy of the job for each waiting task.
 _unpacking = threading.Lock()
 # A fit that ends in one of these is a row. Any other, such as a lack of memory, stops the run.
@@ -39,7 +39,7 @@ FAILURES = (ArithmeticError, FitError, ValueError)
 
 @dataclass(frozen=True)
 class Runner:
-    """Without an executor, `workers` processes that share the cores are started, then ended."""
+    """A runner of tasks on an executor, or else on `workers` processes that it starts and ends."""
 
     executor: Executor | None
     workers: int | None
@@ -70,7 +70,10 @@ class Runner:
         task_of: Callable[[str], Any],
         journal: Journal,
     ) -> list[Any]:
-        """`job(task_of(key))` for each key that the journal lacks. A result must suit JSON."""
+        """Return `job(task_of(key))` for each key, running only those that the journal lacks.
+
+        Each result must be serialisable as JSON.
+        """
         left = [key for key in keys if not journal.has(key, task_of)]
         if left:
             packed = _packed(job)
@@ -128,7 +131,7 @@ def _stop_explained(journal: Journal, keys: Sequence[str]) -> Iterator[None]:
 
 @contextmanager
 def _ctrl_c_ignored() -> Iterator[None]:
-    """A terminal sends Ctrl-C to the workers too, and they inherit this from their first moment."""
+    """Ignore Ctrl-C while workers start, so that they inherit this; terminals signal them too."""
     handler = signal.getsignal(signal.SIGINT)
     # Only the main thread can set a handler, and only one from Python can be put back.
     if handler is None or threading.current_thread() is not threading.main_thread():
@@ -174,7 +177,7 @@ def _packed(job: Callable[[Any], Any]) -> bytes:
 
 @lru_cache(maxsize=2)
 def _unpacked(packed: bytes) -> Callable[[Any], Any]:
-    """Once in a process: a second copy of a family would compile its programs again."""
+    """Unpickle a job once in each process, since a second copy of a family would compile again."""
     return pickle.loads(packed)
 
 
@@ -187,21 +190,21 @@ def _work(packed: bytes, task: Any) -> Any:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """A fit's problems are reported in its rows."""
+    """Silence fit warnings, since a fit's problems are reported in its rows."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FitWarning)
         yield
 
 
 def _end_with_parent(lifeline: Any) -> None:
-    """Nothing is ever sent. The other end closes when the parent ends, even by a kill."""
+    """End this worker when the parent's end of the pipe closes, as it does even after a kill."""
     with suppress(EOFError, OSError):
         lifeline.recv_bytes()
     os._exit(1)
 
 
 def _start_worker(threads: int, lifeline: Any) -> None:
-    """loky collects garbage between tasks, which need not scan TensorFlow's lasting objects."""
+    """Set up a worker, freezing TensorFlow's objects so loky's garbage collection skips them."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends its workers.
     threading.Thread(target=_end_with_parent, args=(lifeline,), daemon=True).start()
     from tfp_augbeta.backend import runtime  # noqa: F401
@@ -211,6 +214,6 @@ def _start_worker(threads: int, lifeline: Any) -> None:
 
 
 def reason(error: Exception) -> str:
-    """Why a task has no estimates."""
+    """Describe the error that left a task with no estimates."""
     ours = isinstance(error, InputError | FitError)
     return str(error) if ours else f"{type(error).__name__}: {error}"

@@ -28,7 +28,7 @@ _KEYWORDS = [
 
 
 def checked_contrast(given: Any, design: Fitted, recipe: Recipe) -> dict[str, Any]:
-    """The keywords of `fit.contrast` for the stand-in, with the levels of the whole design."""
+    """Check the keywords of `fit.contrast` for the stand-in, with the whole design's levels."""
     keywords = {"variable": given} if isinstance(given, str) else given
     if not isinstance(keywords, Mapping) or not isinstance(keywords.get("variable"), str):
         raise InputError(
@@ -64,7 +64,7 @@ def checked_contrast(given: Any, design: Fitted, recipe: Recipe) -> dict[str, An
 
 
 def _patterns(design: Fitted, recipe: Recipe) -> dict[str, str]:
-    """The covariates that the model has for its one outcome, such as "a_base": "{outcome}_base"."""
+    """Map the model's outcome-specific covariates to patterns: "a_base" to "{outcome}_base"."""
     known = design.data.columns
     formulas = [parse(text, name, known) for name, text in recipe.texts.items()]
     general = [name for formula in formulas for name in formula.variables(known)]
@@ -75,7 +75,7 @@ def _patterns(design: Fitted, recipe: Recipe) -> dict[str, str]:
 
 
 def _renamed(keywords: dict[str, Any], rename: Callable[[str], str]) -> dict[str, Any]:
-    """With each name of a column changed."""
+    """Return the keywords with `rename` applied to each column's name."""
 
     def changed(value: Any) -> Any:
         if isinstance(value, Mapping):
@@ -88,7 +88,7 @@ def _renamed(keywords: dict[str, Any], rename: Callable[[str], str]) -> dict[str
 
 
 def parameter_rows(fit: Fit, level: float) -> list[list[Any]]:
-    """The `FIELDS` of each label. One that cannot be negative, or is held fixed, has no tail."""
+    """List the `FIELDS` of each label. One that cannot be negative, or is fixed, has no tail."""
     table, specification = fit.summary(level)[COLUMNS], fit.specification
     draws = np.column_stack([fit.posterior.values[at].ravel() for at in table.index])
     tails = wrong_sign(draws, tail_df(fit.posterior.details))
@@ -102,7 +102,7 @@ def parameter_rows(fit: Fit, level: float) -> list[list[Any]]:
 
 
 def contrast_rows(fit: Fit, keywords: dict[str, Any], level: float) -> list[list[Any]]:
-    """The `FIELDS` of each comparison."""
+    """List the `FIELDS` of each comparison in the contrast."""
     found = comparisons(fit, **keywords)
     table, draws = found.table(level), found.draws().to_numpy().T
     ratio = keywords["kind"] == "ratio"
@@ -118,7 +118,7 @@ def contrast_rows(fit: Fit, keywords: dict[str, Any], level: float) -> list[list
 
 
 def _label(cell: dict[str, Any], keywords: dict[str, Any]) -> str:
-    """Such as "trt: 1 - 0, time = 6" or "trt: 1 - 0, slope in time"."""
+    """Label a comparison, as in "trt: 1 - 0, time = 6" or "trt: 1 - 0, slope in time"."""
     variable, sign = keywords["variable"], "/" if keywords["kind"] == "ratio" else "-"
     texts = {name: _text(value) for name, value in cell.items()}
     parts = [f"{variable}: {texts.pop(variable)} {sign} {texts.pop('reference')}"]
@@ -129,7 +129,7 @@ def _label(cell: dict[str, Any], keywords: dict[str, Any]) -> str:
 
 
 def _text(value: Any) -> str:
-    """One outcome's rows may hold a subgroup's value as a float, and another's as an integer."""
+    """Format a subgroup's value alike whether an outcome holds it as a float or an integer."""
     if pd.isna(value):
         return "missing"
     return str(value).removesuffix(".0") if pd.api.types.is_float(value) else str(value)

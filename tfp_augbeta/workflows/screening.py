@@ -124,7 +124,7 @@ def _checked_outcomes(
 
 
 def _task(data: pd.DataFrame, places: dict[str, list[int]], own: list[str], name: str) -> Task:
-    """The outcome's name, and as many columns as the data have under each of its own names."""
+    """Return an outcome's name, and all its own columns, duplicates too, under stand-in names."""
     found = [(mine, at) for mine in own for at in places.get(mine.replace(STAND_IN, name), [])]
     frame = data.iloc[:, [at for _, at in found]].reset_index(drop=True)
     return name, frame.set_axis([mine for mine, _ in found], axis=1)
@@ -141,7 +141,7 @@ class _Outcome:
     settings: Settings
 
     def __call__(self, task: Task) -> list[list[Any]]:
-        """Each row's `FIELDS`, and then `ok`."""
+        """Fit one outcome, and return each row's `FIELDS` followed by `ok`."""
         name, own = task
         seed = int(fingerprint((self.settings.seed, name))[:15], 16)
         try:

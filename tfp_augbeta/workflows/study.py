@@ -16,7 +16,7 @@ _COUNTS = ["n", "flagged", "failed"]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
-    """What `replicate` returns. Printing it shows the summary and the failures.
+    """The results of `replicate`. Printing a study shows the summary and the failures.
 
     Attributes
     ----------
@@ -36,7 +36,7 @@ class Study:
     seed: int
 
     def summary(self, ok_only: bool = False) -> pd.DataFrame:
-        """A row for each analysis and label.
+        """Tabulate bias, coverage and power, with a row for each analysis and label.
 
         Parameters
         ----------
@@ -62,7 +62,7 @@ class Study:
         return table[["truth", *_MEASURES, "null", *_COUNTS, *_ERRORS]]
 
     def calibration(self, bins: int = 10, ok_only: bool = False) -> pd.DataFrame:
-        """For each analysis and label, how many ranks fall in each of `bins` equal ranges.
+        """Count the ranks in each of `bins` equal ranges, for each analysis and label.
 
         With the truth drawn from the prior they are uniform. `p_value` is the chi-square test of
         that, and `p_adjusted` allows for the number of labels, by Bonferroni's rule.
@@ -97,7 +97,10 @@ class Study:
 
 
 def _measures(rows: pd.DataFrame) -> dict[str, float]:
-    """An estimate with no interval, as on the edge of its range, neither covers nor rejects."""
+    """Compute one label's performance measures and their Monte Carlo standard errors.
+
+    An estimate with no interval, as on the edge of its range, neither covers nor rejects.
+    """
     truth, lower, upper, null = rows["truth"], rows["lower"], rows["upper"], rows["null"]
     errors = rows["estimate"] - truth
     spread = errors if truth.notna().any() else rows["estimate"]
