@@ -43,7 +43,7 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Bad input exits 2, and a fit that gives no estimate exits 1, each with one message."""
+    """Run the command. Bad input exits 2, and a fit with no estimate 1, each with one message."""
     prepare_streams()
     try:
         with warnings_as_notes():

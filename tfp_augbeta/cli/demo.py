@@ -39,7 +39,7 @@ MODEL: dict[str, Any] = {
 
 
 def simulated_trial(subjects: int, seed: int | None) -> Any:
-    """A frame with the columns id, trt, time and eqvas."""
+    """Simulate a trial like LS-1, as a frame with the columns id, trt, time and eqvas."""
     import numpy as np
     import pandas as pd
 

@@ -81,12 +81,12 @@ def _model(
 
 
 def _parameters(function: Callable[..., Any]) -> Mapping[str, Parameter]:
-    """`Model` stays a name in the annotations, so that `--help` need not import pandas."""
+    """Return a function's parameters, leaving `Model` unresolved so `--help` skips pandas."""
     return signature(function, annotation_format=Format.FORWARDREF).parameters
 
 
 def _flags() -> dict[str, Parameter]:
-    """Those of `_model`, and a formula for each parameter of the families."""
+    """Return the flags of `_model`, with a formula flag for each further parameter of a family."""
     families: dict[str, list[str]] = {}
     for family in FAMILIES.values():
         for parameter in family.parameters[1:]:

@@ -33,12 +33,12 @@ Progress = Annotated[
 
 
 def formula_flag(meaning: str) -> Any:
-    """The flag of one parameter's formula."""
+    """Build the option that takes one parameter's formula."""
     return Option(metavar="FORMULA", help=f"Formula for {meaning}.")
 
 
 def read_pairs(texts: list[str] | None, flag: str, example: str) -> dict[str, str] | None:
-    """A mapping from repeated `KEY=VALUE` flags, or from a JSON object."""
+    """Read a mapping from repeated `KEY=VALUE` flags, or from a JSON object."""
     pairs: dict[str, str] = {}
     for text in texts or []:
         # A label may hold an equals sign, as in bs(time, df=4), but no value does.

@@ -46,7 +46,7 @@ def check_outputs(source: Path, outputs: dict[str, Path | None]) -> None:
 def print_frame(
     frame: pd.DataFrame, output: Format, as_text: Callable[[pd.DataFrame], str] | None = None
 ) -> None:
-    """A named index is printed as columns."""
+    """Print a frame as a table, CSV or JSON, with any named index as columns."""
     from tfp_augbeta.data.export import csv_text
 
     named = [name for name in frame.index.names if name is not None and name not in frame]
@@ -62,19 +62,19 @@ def print_frame(
 
 
 def fit_quietly(model: Model, **settings: Any) -> Fit:
-    """The fit's problems are left for `print_fit`."""
+    """Fit the model without warnings, leaving its problems for `print_fit` to report."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FitWarning)
         return model.fit(**settings)
 
 
 def was_interrupted(fit: Fit) -> bool:
-    """Whether Ctrl-C ended the sampling, so that the fit has only the draws made until then."""
+    """Say whether Ctrl-C ended the sampling, so that the fit has only the draws made until then."""
     return bool(fit.posterior.details.get("interrupted"))
 
 
 def print_fit(fit: Fit, output: Format, level: float, beside: pd.Series | None = None) -> None:
-    """`beside` is a column to show before the estimates."""
+    """Print a fit's model, summary and diagnostics. `beside` is a column to show first."""
     from tfp_augbeta.posterior.summary import as_text
 
     summary = fit.summary(level)

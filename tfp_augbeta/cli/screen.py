@@ -1,4 +1,4 @@
-"""`tfp-augbeta screen`."""
+"""`tfp-augbeta screen`, which fits one model to many outcomes."""
 
 import json
 from fnmatch import fnmatchcase
@@ -64,7 +64,7 @@ def screen(
 
 
 def _as_text(table: Any) -> str:
-    """Each outcome's notes follow the table, once."""
+    """Format the table as text, followed once by each outcome's notes."""
     numbers = table.drop(columns="note").to_string(
         index=False, na_rep="", float_format="{:.4g}".format
     )
@@ -73,7 +73,7 @@ def _as_text(table: Any) -> str:
 
 
 def _named(model: Model, texts: list[str]) -> list[str]:
-    """An outcome's exact name is never read as a list or a pattern."""
+    """Expand lists and patterns into outcomes' names. An exact name is never read as either."""
     from tfp_augbeta.spec.recipe import PLACEHOLDER, STAND_IN, outcomes_in
     from tfp_augbeta.workflows.outcomes import SharedDesign, general_recipe
 

@@ -1,4 +1,4 @@
-"""`tfp-augbeta simulate`."""
+"""`tfp-augbeta simulate`, which draws new responses from a model."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
