@@ -1,4 +1,4 @@
-"""A specification's view of some rows: checked numbers, in the caller's order and units."""
+"""The checked response, designs and groups of some rows, in the caller's order and units."""
 
 import re
 from collections.abc import Collection
@@ -92,7 +92,7 @@ def read_dataset(specification: Specification, selection: Selection) -> Dataset:
 
 
 def covariates(specification: Specification, known: Collection[str]) -> list[str]:
-    """The columns that the designs, offsets and trials read; a group's id is not one."""
+    """List the columns that the designs, offsets and trials read, leaving out groups' ids."""
     formulas = specification.formulas
     parts = [part for formula in formulas for part in (formula.fixed, *formula.offsets)]
     parts += [term.effects for formula in formulas for term in formula.groups]
@@ -101,7 +101,7 @@ def covariates(specification: Specification, known: Collection[str]) -> list[str
 
 
 def coded_factors(specification: Specification) -> dict[str, list[Any]]:
-    """The levels of each column, or code such as `C(arm)`, that a design takes as a factor.
+    """Return the levels of each column, or code such as `C(arm)`, that a design takes as a factor.
 
     Code that gives its levels other names than the column has, as `cut` does, is left out, and
     `relevel(factor(arm), ...)` is given as `relevel(arm, ...)`.

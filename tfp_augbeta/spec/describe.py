@@ -15,7 +15,7 @@ from tfp_augbeta.spec.response import MASSES
 
 
 def describe(specification: Specification, dataset: Dataset | None) -> str:
-    """What a model prints. One that was saved for sharing has no rows to describe."""
+    """Return the text that a model prints. One saved for sharing has no rows to describe."""
     response = specification.response
     scale = ", a score from {:g} to {:g}".format(*response.bounds) if response.bounds else ""
     scale += f", out of {response.trials}" if response.trials else ""
@@ -72,7 +72,7 @@ def _notes(specification: Specification, dataset: Dataset) -> Iterator[str]:
 
 
 def prior_table(specification: Specification) -> pd.DataFrame:
-    """For each label: the prior, the quantity that has it, and whether it is the default."""
+    """Tabulate each label's prior, the quantity that has it, and whether it is the default."""
     texts = (factor.effect_law.df_prior for factor in specification.factors)
     usual = DEFAULT_SMOOTH_SD, DEFAULT_LOADING, *(read_law(text, "df") for text in texts if text)
     rows = {

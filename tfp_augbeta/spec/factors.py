@@ -16,13 +16,13 @@ from tfp_augbeta.spec.predictors import Designs
 from tfp_augbeta.spec.priors import DEFAULT_CORRELATION, DEFAULT_SD, PriorChoices
 from tfp_augbeta.spec.records import Factor, Node, correlated_pairs
 
-MOST_EFFECTS = 16
+MOST_EFFECTS = 16  # Correlations grow as the square of the effects: 16 have 120.
 
 
 def gather_factors(
     formulas: Mapping[str, Formula], source: Designs, priors: PriorChoices
 ) -> tuple[Factor, ...]:
-    """The factors, in the order in which the parameters first name them."""
+    """Build the grouping factors, in the order in which the formulas first name them."""
     terms: dict[frozenset[str], list[tuple[str, GroupTerm]]] = {}
     for parameter, formula in formulas.items():
         for term in formula.groups:
@@ -133,7 +133,10 @@ def _factor(
 
 
 def _partial(law: PriorSpec, later: int) -> PriorSpec:
-    """Under LKJ the partial correlations of a C-vine are independent, each a two-effect LKJ."""
+    """Return the prior of a partial correlation.
+
+    Under LKJ the partial correlations of a C-vine are independent, each a two-effect LKJ.
+    """
     return (
         PriorSpec("lkj", (law.arguments[0] + later / 2,), law.support) if law.name == "lkj" else law
     )

@@ -13,7 +13,7 @@ from tfp_augbeta.spec.records import Factor, Node, Specification, correlated_pai
 
 
 def to_labels(specification: Specification, nodes: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    """Each label's values, from the nodes' values `[..., free entries]`."""
+    """Convert the nodes' `[..., free entries]` values to labelled values in the user's units."""
     batch = np.broadcast_shapes(*(np.shape(values)[:-1] for values in nodes.values()))
 
     def whole(node: Node) -> np.ndarray:
@@ -41,7 +41,7 @@ def to_labels(specification: Specification, nodes: Mapping[str, Any]) -> dict[st
 
 
 def free_nodes(specification: Specification, values: Any) -> dict[str, np.ndarray]:
-    """The population nodes among a mapping or named tuple of the joint's values."""
+    """Extract the population nodes from a mapping or named tuple of the joint's values."""
     given = values._asdict() if hasattr(values, "_asdict") else values
     nodes = {}
     for node in (node for node in specification.nodes if node.free):
@@ -56,7 +56,7 @@ def free_nodes(specification: Specification, values: Any) -> dict[str, np.ndarra
 
 
 def whole_node(node: Node, nodes: Mapping[str, Any]) -> np.ndarray:
-    """A node's free entries with its constants put back."""
+    """Return a node's free entries with its constants put back."""
     free = np.asarray(nodes[node.name]) if node.free else np.zeros(0)
     values = np.zeros((*free.shape[:-1], len(node.laws)))
     values[...] = [law.arguments[0] if law.is_constant else 0 for law in node.laws]
@@ -65,7 +65,7 @@ def whole_node(node: Node, nodes: Mapping[str, Any]) -> np.ndarray:
 
 
 def constants(specification: Specification) -> dict[str, float]:
-    """The labels that a prior holds at one value."""
+    """Return the value of each label that a constant prior holds fixed."""
     return {
         label: law.arguments[0]
         for node, labels in specification.labelled_nodes
@@ -77,7 +77,7 @@ def constants(specification: Specification) -> dict[str, float]:
 def dense_scale(
     sds: np.ndarray, partials: np.ndarray, blocks: tuple[tuple[int, ...], ...]
 ) -> np.ndarray:
-    """The `[..., K, K]` Cholesky factor of the effects' covariance."""
+    """Return the `[..., K, K]` Cholesky factor of the effects' covariance."""
     entries = scale_triangle(
         list(np.moveaxis(sds, -1, 0)), list(np.moveaxis(partials, -1, 0)), blocks
     )
@@ -86,8 +86,9 @@ def dense_scale(
 
 
 def from_labels(specification: Specification, given: Any) -> dict[str, np.ndarray]:
-    """Each whole node, but for each factor a triangular root in place of its sds and correlations.
+    """Convert labelled values to whole nodes, constants included.
 
+    Each factor gets a triangular root of its covariance in place of its sds and correlations.
     The weights of smooths are taken as given, so their sds are 1.
     """
     values = _checked(specification, given)
@@ -132,7 +133,7 @@ def _checked(specification: Specification, given: Any) -> dict[str, float]:
 
 
 def covariance_root(factor: Factor, values: Mapping[str, Any]) -> np.ndarray:
-    """A `[..., K, K]` root of the effects' covariance, from each label's `[...]`."""
+    """Return a `[..., K, K]` root of the effects' covariance, from each label's `[...]` values."""
     size = len(factor.effects)
     sds = np.stack([values[label] for label in factor.labels[:size]], axis=-1)
     if (sds < 0).any():
@@ -152,7 +153,7 @@ def covariance_root(factor: Factor, values: Mapping[str, Any]) -> np.ndarray:
 
 
 def label_ranges(specification: Specification) -> dict[str, tuple[float, float]]:
-    """The values that each label can have under any prior."""
+    """Return the range of values that each label can have under any prior."""
     kinds = {"sd": (0, np.inf), "df": (0, np.inf), "cor": (-1, 1)}
     ranges: dict[str, tuple[float, float]] = {
         label: kinds.get(node.kind, (-np.inf, np.inf))
@@ -164,7 +165,7 @@ def label_ranges(specification: Specification) -> dict[str, tuple[float, float]]
 
 
 def without_priors(specification: Specification) -> Specification:
-    """The same model with each prior flat over the parameter's whole range. Constants stay."""
+    """Return the model with each prior flat over its parameter's whole range. Constants stay."""
     ranges = label_ranges(specification)
     return specification.with_laws(
         lambda label, law: (

@@ -1,4 +1,4 @@
-"""Which of the user's priors applies to each parameter."""
+"""The default priors, and the choice of which of the user's priors applies to each parameter."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -10,14 +10,15 @@ from tfp_augbeta.spec.laws import PriorSpec, read_law, within
 _CLASSES = ("b", "sd", "cor", "sds", "loading")
 _PAPER = {"b": "normal(0, 10)", "sd": "inverse_gamma(0.001, 0.001)", "cor": "lkj(1)"}
 
+# These two apply on the link scale, to the average predictor and to standardised columns.
 DEFAULT_INTERCEPT = read_law("normal(0, 5)", "b")
 DEFAULT_SLOPE = read_law("normal(0, 2.5)", "b")
 # A normal tail would hold down the sds of 4 and more that rare events and sparse counts have.
 DEFAULT_SD = read_law("half_student_t(3, 2.5)", "sd")
 DEFAULT_SMOOTH_SD = read_law("half_student_t(3, 2.5)", "sds")
-DEFAULT_LOADING = read_law("normal(0, 1.5)", "loading")
-SMOOTH_WEIGHT = read_law("normal(0, 1)", "w")
-DEFAULT_CORRELATION = read_law("lkj(1)", "cor")
+DEFAULT_LOADING = read_law("normal(0, 1.5)", "loading")  # Log odds for each sd of an effect.
+SMOOTH_WEIGHT = read_law("normal(0, 1)", "w")  # Non-centred: the smooth's sd scales it.
+DEFAULT_CORRELATION = read_law("lkj(1)", "cor")  # This is uniform over correlation matrices.
 
 
 def _compact(key: object) -> str:
@@ -25,7 +26,7 @@ def _compact(key: object) -> str:
 
 
 class PriorChoices:
-    """The `priors=` argument. A label outranks its prefix, such as `b_mean`, and that its class."""
+    """The `priors=` argument. A label outranks its prefix (`b_mean`), and that its class (`b`)."""
 
     def __init__(self, given: Any, family: Family):
         self._optional = set(_CLASSES)
@@ -42,11 +43,11 @@ class PriorChoices:
         self._laws = {_compact(key): read_law(law, key) for key, law in (given or {}).items()}
 
     def names(self, label: str) -> bool:
-        """Whether this very label is a key."""
+        """Say whether the user gave a prior for exactly this label."""
         return _compact(label) in self._laws
 
     def find(self, label: str, limits: tuple[float, float]) -> PriorSpec | None:
-        """The user's prior for a label, or None where the default applies."""
+        """Return the user's prior for a label, or None where the default applies."""
         for key in _keys(label):
             if _compact(key) in self._laws:
                 return within(self._laws[_compact(key)], limits, label)

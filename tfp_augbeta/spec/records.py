@@ -39,7 +39,7 @@ class Node:
 
     @cached_property
     def owners(self) -> np.ndarray:
-        """`[smooths, entries]`: 1 where the entry is a weight of that smooth."""
+        """Return a `[smooths, entries]` matrix with 1 where an entry is that smooth's weight."""
         runs = np.eye(len(self.sizes)).repeat(self.sizes, axis=1)
         return np.pad(runs, [(0, 0), (len(self.laws) - sum(self.sizes), 0)])
 
@@ -71,7 +71,7 @@ class Predictor:
 
     @property
     def weights(self) -> tuple[str, ...]:
-        """The labels that are weights of smooths."""
+        """Return the labels that are weights of smooths."""
         return self.labels[self.design.fixed :] if self.design else ()
 
     @property
@@ -95,7 +95,7 @@ class Factor:
     basis
         `[K, K]`; the effects in the user's units are `basis @ node`.
     law, df
-        A key of `EFFECT_LAWS`, and that law's degrees of freedom if it has any.
+        A key of `EFFECT_LAWS`, and that effect law's degrees of freedom if it has any.
     """
 
     name: str
@@ -122,12 +122,12 @@ class Factor:
 
     @property
     def parameters(self) -> tuple[str, ...]:
-        """The parameter that each effect enters."""
+        """Return the parameter that each effect enters."""
         return tuple(name for name, design in self.designs for _ in design.columns)
 
 
 def correlated_pairs(blocks: tuple[tuple[int, ...], ...]) -> list[tuple[int, int]]:
-    """The pairs of effects that have a correlation, in the order of their labels."""
+    """Return the pairs of effects that have a correlation, in the order of their labels."""
     return sorted((i, j) for block in blocks for i in block for j in block if i < j)
 
 
@@ -178,12 +178,15 @@ class Specification:
 
     @property
     def all_predictors(self) -> tuple[Predictor, ...]:
-        """With the hazard's."""
+        """Return the response's predictors, followed by that of any dropout hazard."""
         return (*self.predictors, self.hazard.predictor) if self.hazard else self.predictors
 
     @property
     def labelled_nodes(self) -> list[Labelled]:
-        """Coefficients, the nodes of smooths, groups and dropout, then those with no formula."""
+        """List each node with its labels.
+
+        Coefficients come first, then smooths, groups and dropout, then parameters with no formula.
+        """
         predictors = self.all_predictors
         found = [(p.node, p.labels) for p in predictors if p.design]
         found += [(p.node.sds, p.sds_labels) for p in predictors if p.node.sds]
@@ -204,23 +207,23 @@ class Specification:
 
     @property
     def designs(self) -> list[Design]:
-        """Those of the response's fixed terms, then those of its group terms."""
+        """List the designs of the response's fixed terms, and then those of its group terms."""
         fixed = [predictor.design for predictor in self.predictors if predictor.design]
         return fixed + [design for factor in self.factors for _, design in factor.designs]
 
     @property
     def weights(self) -> list[str]:
-        """The labels of the smooths' weights, which mean little one by one."""
+        """Return the labels of the smooths' weights, which mean little one by one."""
         return [label for predictor in self.all_predictors for label in predictor.weights]
 
     @property
     def labels(self) -> list[str]:
-        """In the order of the nodes, but with the weights last."""
+        """List the parameters' labels in the order of the nodes, but with smooths' weights last."""
         labels, weights = (at for _, own in self.labelled_nodes for at in own), set(self.weights)
         return sorted(labels, key=weights.__contains__)
 
     def with_laws(self, law_of: Callable[[str, PriorSpec], PriorSpec]) -> Specification:
-        """With each prior replaced, given its label."""
+        """Return a copy with each prior replaced by `law_of(label, prior)`."""
         labels = {id(node): own for node, own in self.labelled_nodes}
 
         def changed(node: Node) -> Node:
