@@ -37,8 +37,6 @@ INFERENCE_LAYERS = [
     "float_precision gradient_check",
     "run",
 ]
-# The check behind `tfp-augbeta doctor` names `Model` in one annotation.
-UPWARD = {("inference.gradient_check", "model")}
 
 
 def imports_of(path: Path) -> set[str]:
@@ -93,7 +91,7 @@ def test_no_modules_import_each_other_in_a_cycle():
 
 
 def test_the_top_level_imports_one_way():
-    assert out_of_order(LAYERS) == UPWARD
+    assert not out_of_order(LAYERS)
 
 
 def test_the_three_methods_share_lower_layers_and_do_not_import_each_other():

@@ -38,7 +38,7 @@ def _check(model: ab.Model, device: str) -> bool:
     from tfp_augbeta.inference.gradient_check import MOST_ERROR, gradient_error
 
     try:
-        error = gradient_error(model, device)
+        error = gradient_error(model.specification, model.dataset, device)
     except tf.errors.OpError as failure:
         print(f"{device}: FAILED to run a compiled gradient. {failure.message}")
         return False

@@ -1,7 +1,5 @@
 """Check each device's compiled float32 gradient against the CPU's in float64."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from tfp_augbeta.backend.runtime import HOST, Tensor, tf
@@ -11,9 +9,8 @@ from tfp_augbeta.inference.reparam.target import Geometry, log_density
 from tfp_augbeta.joint.arrays import Arrays, as_tensors
 from tfp_augbeta.joint.layout import capacity_for
 from tfp_augbeta.joint.structure import Structure
-
-if TYPE_CHECKING:
-    from tfp_augbeta.model import Model
+from tfp_augbeta.spec.dataset import Dataset
+from tfp_augbeta.spec.records import Specification
 
 MOST_ERROR = 1e-4  # The relative error allowed. Products in bfloat16 or TF32 err by about 1e-3.
 
@@ -26,9 +23,9 @@ def gradient(structure: Structure, arrays: Arrays, geometry: Geometry, position:
     return tape.gradient(value, position)
 
 
-def gradient_error(model: Model, device: str) -> float:
+def gradient_error(specification: Specification, dataset: Dataset, device: str) -> float:
     """Return the relative error, in Euclidean norm, of a batch of gradients on this device."""
-    problem = Problem(model.specification, model.dataset, capacity_for(model.dataset), device)
+    problem = Problem(specification, dataset, capacity_for(dataset), device)
     position = 0.3 * np.random.default_rng(0).standard_normal((4, problem.dimension))
     given = problem.arrays, first_geometry(problem), position
     with tf.device(HOST):

@@ -26,7 +26,9 @@ class Constraints(Bijector):
         self._from_end = ~self.unbounded & ~self._between
         self._end = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high, 0))
         self._reach = np.where(self._between, high - low, np.where(np.isinf(high), 1.0, -1.0))
-        super().__init__(forward_min_event_ndims=1, parameters={"supports": supports}, name="Chart")
+        super().__init__(
+            forward_min_event_ndims=1, parameters={"supports": supports}, name="Constraints"
+        )
 
     @classmethod
     def _parameter_properties(cls, dtype: Any) -> dict[str, Any]:
