@@ -1,4 +1,4 @@
-"""One fit from start to end: the device, the float width, the variational fit, then the method."""
+"""Run one fit: choose its device and float type, fit ADVI, and then apply its method."""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -98,7 +98,7 @@ def _breakdown_explained() -> Iterator[None]:
 
 
 def _device(settings: Settings, wide: bool) -> str:
-    """Where the programs run. Under a strategy, only the shards leave the host."""
+    """Choose where the programs run. Under a strategy, only the shards leave the host."""
     device = HOST if settings.strategy is not None else find_device(settings.device, wide)
     if wide and _kind(settings, device) == "tpu":
         raise InputError(NO_FLOAT64)
@@ -123,7 +123,7 @@ def _chains_for(settings: Settings) -> type[Chains]:
 
 
 def _faults(settings: Settings, holds: bool) -> list[str]:
-    """What follows from a check of float32."""
+    """Act on a check of float32: change to float64, or report it if float32 was asked for."""
     if not holds and settings.dtype is None:
         raise float_precision.Float32Error
     return [] if holds else [_INACCURATE]
@@ -163,7 +163,7 @@ def _variational(
     random: np.random.Generator,
     report: Report,
 ) -> tuple[VariationalFit, list[str]]:
-    """The fit, and any problem with float32 there."""
+    """Return the variational fit, and any problem that float32 has there."""
     report("Variational fit", 0, None)
     with _breakdown_explained():
         fit = fit_variational(objective, random)
@@ -172,7 +172,7 @@ def _variational(
 
 
 def _streams(settings: Settings) -> list[np.random.Generator]:
-    """The first is the variational fit's, and each chain has one of the others."""
+    """Make a random stream for the variational fit, and then one for each chain."""
     return np.random.default_rng(settings.seed).spawn(1 + settings.chains)
 
 
@@ -199,7 +199,7 @@ def _advi(problem: Problem, settings: Settings, dtype: str, report: Report) -> P
 def _nuts(
     problem: Problem, settings: Settings, dtype: str, report: Report, checkpoint: Checkpoint | None
 ) -> Posterior:
-    """A checkpoint of this float width takes the place of the variational fit."""
+    """Sample from a variational fit, or from a checkpoint that has this float type."""
     random = _streams(settings)[0]
     host = problem.on(HOST)
     if checkpoint and checkpoint.start.get("dtype") == dtype:
@@ -215,7 +215,7 @@ def _nuts(
             compiling = background.submit(_chains_for(settings).compile, problem, dtype, settings)
             fit, problems = _variational(objective, settings, dtype, random, report)
             arrays, geometry = float_precision.levelled(host, fit.surrogate, fit.sites)
-        kernel, jumper = (compiling.result(), fit.objective.undivided)
+        kernel, jumper = compiling.result(), fit.objective.undivided
         del fit, objective  # A cohort's chunks are a second copy of its data.
         if checkpoint:
             start = {"surrogate": geometry.surrogate, "sites": geometry.sites, "problems": problems}

@@ -1,4 +1,4 @@
-"""The checked arguments of `Model.fit`. Nothing here imports TensorFlow."""
+"""Check the arguments of `Model.fit`. Nothing here imports TensorFlow."""
 
 import os
 from dataclasses import dataclass
@@ -11,16 +11,16 @@ from tfp_augbeta.errors import InputError, choices
 from tfp_augbeta.spec.records import Specification
 
 _EFFECT_BUDGET = 25_000_000  # Draws of group effects are thinned to this many numbers.
-_MOST_NODES = 50_000
-_MOST_KEPT = 250_000_000
+_MOST_NODES = 50_000  # A product rule grows as a power of the effects, so its size is capped.
+_MOST_KEPT = 250_000_000  # This many draws of the parameters take 2 GB.
 NO_FLOAT64 = "This fit needs float64, which a TPU lacks. Run it on a CPU or a GPU."
-_MANY_CHAINS = 16
+_MANY_CHAINS = 16  # Nested R-hat then has four sets of four chains.
 _SHORT = range(20, 500)  # Fewer draws give no ESS, and longer chains can each be judged alone.
 
 
 @dataclass(frozen=True)
 class Settings:
-    """None for `warmup`, `thin`, `device` or `dtype` leaves the choice to the fit.
+    """The checked arguments of a fit, in which None leaves a choice to the fit.
 
     `seeded` is whether the caller gave the seed. A `brisk` fit is one of many; see `Problem`.
     """
@@ -41,18 +41,18 @@ class Settings:
 
     @property
     def superchains(self) -> int | None:
-        """For many short chains in a batch, the equal sets that nested R-hat compares."""
+        """The number of equal sets that nested R-hat compares, for many short chains in a batch."""
         if not self.batched or self.chains < _MANY_CHAINS or self.draws not in _SHORT:
             return None
         return next((k for k in range(4, self.chains // 2 + 1) if self.chains % k == 0), None)
 
     def effect_step(self, dimension: int) -> int:
-        """One draw in this many keeps its group effects."""
+        """Return n, where one draw in every n keeps its group effects."""
         return -(-self.chains * self.draws * dimension // _EFFECT_BUDGET)
 
 
 def whole_number(name: str, value: Any, least: int, most: float = np.inf) -> int:
-    """A checked argument."""
+    """Return an argument that is a whole number in this range, and refuse any other."""
     if (
         isinstance(value, bool)
         or not isinstance(value, Integral)
@@ -70,7 +70,7 @@ def _one_of(name: str, value: Any, allowed: tuple[str, ...]) -> Any:
 
 
 def check_seed(seed: Any) -> int:
-    """The seed, or a fresh one that the caller can record."""
+    """Return the seed, or a fresh one that the caller can record."""
     return (
         int(np.random.default_rng().integers(2**31))
         if seed is None
@@ -128,7 +128,7 @@ def check_settings(
     strategy: Any = None,
     checkpoint: Any = None,
 ) -> Settings:
-    """Fill in the defaults."""
+    """Refuse arguments that cannot be met, and fill in the defaults."""
     labels = len(specification.labels)
     sampling = _one_of("method", method, ("nuts", "advi", "ml")) == "nuts"
     chains = whole_number("chains", 4 if chains is None else chains, 1, 1024) if sampling else 1
@@ -138,8 +138,8 @@ def check_settings(
             f"chains * draws * parameters is {chains * draws * labels:,}, and the limit is "
             f"{_MOST_KEPT:,}. Ask for fewer draws."
         )
-    width = getattr(dtype, "name", getattr(dtype, "__name__", dtype))
-    if method == "ml" and width == "float32":
+    float_type = getattr(dtype, "name", getattr(dtype, "__name__", dtype))
+    if method == "ml" and float_type == "float32":
         raise InputError("Maximum likelihood needs float64. Leave dtype out.")
     if method == "ml" and specification.weights:
         raise InputError(
@@ -150,7 +150,7 @@ def check_settings(
     device = None if device in (None, "auto") else _one_of("device", device, ("cpu", "gpu", "tpu"))
     if device and strategy is not None:
         raise InputError("A strategy brings its own devices. Leave device out.")
-    if device == "tpu" and (method == "ml" or width == "float64"):
+    if device == "tpu" and (method == "ml" or float_type == "float64"):
         raise InputError(NO_FLOAT64)
     return Settings(
         method,
@@ -161,7 +161,9 @@ def check_settings(
         None if nodes is None else _checked_nodes(specification, method, nodes),
         check_seed(seed),
         device,
-        None if width in (None, "auto") else _one_of("dtype", width, ("float32", "float64")),
+        None
+        if float_type in (None, "auto")
+        else _one_of("dtype", float_type, ("float32", "float64")),
         seed is not None,
         bool(batched),
         strategy,
