@@ -154,3 +154,11 @@ def test_a_few_subjects_with_huge_counts_are_not_lost():
     fit = model.fit("ml")
     assert model.data.y.max() > 1e6 and fit.diagnostics.integration_error < 0.01
     assert ((fit.summary().estimate - pd.Series(truth)) / fit.summary().sd).abs().max() < 3.5
+
+
+@pytest.mark.parametrize(("index", "doubt"), [(0, "heavy tail"), (4, "outer factors")])
+def test_crossed_fits_whose_intervals_were_a_fifth_short_fail_a_check(index, doubt, monkeypatch):
+    monkeypatch.setattr(run, "MOST_SAMPLED_WORK", 0)
+    *_, model, seed = list(sweep.cases(sweep.Plan(3, index + 1, 3000), number=8))[index]
+    with pytest.warns(ab.FitWarning, match=doubt):
+        assert not model.fit("advi", seed=seed + 1).diagnostics.ok

@@ -49,15 +49,15 @@ def test_the_surrogate_finds_a_member_of_its_own_family():
     truth = Surrogate(np.array([1.0, -2]), np.array([[0.5, 0], [0.3, 2]]), np.array([0.5, -0.3]))
 
     def log_density(theta):
-        x = truth.pull(theta)
-        return -x @ x / 2 - truth.push(x)[1]
+        x = truth.inverse(theta)
+        return -x @ x / 2 - truth.forward(x)[1]
 
     fit, random = normal_surrogate(np.zeros(2), np.eye(2)), np.random.default_rng(0)
     for _ in range(80):
         x = balanced_draws(20, 2, random)
         gradients = [
             [log_density(t + e) - log_density(t - e) for e in 1e-5 * np.eye(2)]
-            for t in fit.push(x)[0]
+            for t in fit.forward(x)[0]
         ]
         fit = fit.improved(x, np.array(gradients) / 2e-5, 0.5)[0]
     for found, expected in zip(fit, truth, strict=True):

@@ -71,7 +71,7 @@ def test_the_target_is_the_public_joint_and_the_true_log_determinant(nested):
     ]
     # The layout's spare levels have no rows, so their effects add only their own law's density.
     spare = 0
-    theta = geometry.surrogate._make(map(np.array, geometry.surrogate)).push(
+    theta = geometry.surrogate._make(map(np.array, geometry.surrogate)).forward(
         position[: problem.structure.size]
     )[0]
     for u, slots, precision in zip(

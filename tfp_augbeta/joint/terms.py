@@ -1,4 +1,4 @@
-"""Split the coroutine's log density into named parts. Every method reads the model this way."""
+"""Split the coroutine's log density into named parts, or evaluate it whole for NUTS."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -74,7 +74,8 @@ def marginal_log_prob(
 ) -> MarginalTerms:
     """Evaluate the importance-weighted estimate of the marginal log posterior, and its gradient.
 
-    In the gradient each subject counts `share` times, which lets sets of nodes be joined.
+    In the gradient, and not in the values, each subject counts `share` times. Callers set it to
+    join sets of nodes.
     `outer_shares` does the same for the levels of each outer factor.
     """
     point = transport(structure, arrays, sites, theta, nodes.noise)

@@ -27,8 +27,8 @@ class Objective(ABC):
     fitters
         One for each part of the data that a call of the compiled program takes.
     undivided
-        The evaluator of all the rows, if one call takes them all. Subjects' jumps and the check of
-        outer factors need it.
+        The evaluator of all the rows, if one call takes them all. The check of outer factors
+        needs it, and so do the moves between a subject's modes in `mcmc/jumps.py`.
     nearly_normal
         Whether the sample is so large that the posterior is close to a normal at its mode.
     """

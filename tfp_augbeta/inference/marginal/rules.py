@@ -51,7 +51,7 @@ class Quadrature:
         return self.marginal.problem.tensors(nodes, self.marginal.dtype)
 
     def terms(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return each subject's log-likelihood, and the gradient of their sum."""
+        """Return each subject's log-likelihood, and the gradient of the whole log posterior."""
         if self._last is None or self._last[0] != theta.tobytes():
             self._last = theta.tobytes(), *self._joined(theta)
         return self._last[1:]

@@ -42,7 +42,7 @@ class Stretch(NamedTuple):
 
 
 class Jumpless(NamedTuple):
-    """This stands in for a `MarginalPosterior` when the subjects are offered no jumps."""
+    """This stands in for a `MarginalPosterior` when the chains make no `Jumps` between modes."""
 
     problem: Problem
     dtype: str
@@ -181,7 +181,7 @@ class Chains:
 
     def _in_new_metric(self, old: Surrogate, position: np.ndarray) -> np.ndarray:
         position, size = position.astype(float), self.problem.structure.size
-        position[:size] = self.geometry.surrogate.pull(old.at(position[:size]))
+        position[:size] = self.geometry.surrogate.inverse(old.at(position[:size]))
         return position
 
     def _follow(self, old: Surrogate) -> None:

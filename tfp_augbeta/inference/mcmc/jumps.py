@@ -55,7 +55,7 @@ class Jumps:
         offers = self._offers(random)
         offers[0] = present
         nodes = Nodes((*outer, offers), -self._log_offer_density(offers))
-        theta = surrogate.push(x.astype(float))[0]
+        theta = surrogate.forward(x.astype(float))[0]
         weights = self._marginal.read(
             theta, problem.tensors(nodes, self._marginal.dtype)
         ).weights.numpy()

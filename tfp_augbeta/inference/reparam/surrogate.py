@@ -10,7 +10,7 @@ _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(40)
 _WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
 _MEAN_BEND = float(_WEIGHTS @ np.sqrt(_NODES**2 + _KNEE))
 _MOST_SKEW = 0.8  # The skewing map is invertible only for a skew under 1 in size.
-_MOST_EXCESS = 0.6  # Widening adds less than this share to the variance in any direction.
+_MOST_WIDENING = 0.6  # Widening adds less than this share to the variance in any direction.
 _LAST_RATE = 0.8  # The last step is nearly a full one, since it has the check's many draws.
 _LEAST_PRECISION = 0.5  # One step at most doubles the variance in any direction,
 _MOST_PRECISION = 3  # and at most divides it by this.
@@ -47,13 +47,13 @@ class Surrogate(NamedTuple):
         """Return θ for each row of x."""
         return self.mean + skewed(x, self.skew)[0] @ self.scale.T
 
-    def push(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def forward(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return θ and the log Jacobian determinant for each row of x."""
         slopes = skewed(x, self.skew)[1]
         return self.at(x), np.log(slopes).sum(axis=-1) + np.log(np.diag(self.scale)).sum()
 
-    def pull(self, theta: np.ndarray) -> np.ndarray:
-        """Return the x that `push` maps to this one θ."""
+    def inverse(self, theta: np.ndarray) -> np.ndarray:
+        """Return the x that `forward` maps to this one θ."""
         part = np.linalg.solve(self.scale, theta - self.mean) + self.skew * _MEAN_BEND
         room = 1 - self.skew**2
         return (part - self.skew * np.sqrt(part**2 + _KNEE * room)) / room
@@ -67,8 +67,8 @@ class Surrogate(NamedTuple):
     def excess(self, x: np.ndarray, gradients: np.ndarray) -> np.ndarray:
         """Estimate the covariance that the ELBO misses in funnels, relative to the surrogate's.
 
-        If the residual score r has no linear trend, the posterior's covariance exceeds the
-        surrogate's by E[r r'] to second order.
+        If the residual score e has no linear trend, the posterior's covariance exceeds the
+        surrogate's by E[e e'] to second order.
         """
         scores = self._residuals(x, gradients) * skewed(x, self.skew)[1]
         trend = np.c_[np.ones(len(x)), x]
@@ -79,7 +79,7 @@ class Surrogate(NamedTuple):
         """Take a last step and add back the `excess`, shrunk if too large for second order."""
         better = self.improved(x, gradients, rate=_LAST_RATE)[0]
         spectrum, axes = np.linalg.eigh(self.excess(x, gradients))
-        excess = (axes * (spectrum / (1 + spectrum / _MOST_EXCESS))) @ axes.T
+        excess = (axes * (spectrum / (1 + spectrum / _MOST_WIDENING))) @ axes.T
         return better._replace(scale=better.scale @ np.linalg.cholesky(np.eye(len(axes)) + excess))
 
     def improved(

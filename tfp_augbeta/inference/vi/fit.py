@@ -53,13 +53,13 @@ def fit_variational(objective: Objective, random: np.random.Generator) -> Variat
     elbo, shifts, trend = [], [np.full(2 * len(mode.theta), np.inf)], None
     corrected: BiasCorrected | None = None
     for number in range(_MOST_STEPS):
-        if number == _REFIT_STEP and np.abs(surrogate.pull(mode.theta)).max() > 1:
+        if number == _REFIT_STEP and np.abs(surrogate.inverse(mode.theta)).max() > 1:
             objective.refit(surrogate.mean)
             corrected, trend = None, None
         if corrected is None and number >= correct_from:
             corrected = BiasCorrected(objective, surrogate.mean, int(random.integers(2**62)))
         x = balanced_draws(problem.structure.size + spare, problem.structure.size, random)
-        thetas, log_dets = surrogate.push(x)
+        thetas, log_dets = surrogate.forward(x)
         log_probs, gradients, centres = map(np.array, zip(*objective.at_each(thetas), strict=True))
         if not (np.isfinite(log_probs).all() and np.isfinite(gradients).all()):
             surrogate = surrogate._replace(scale=_SHRINK * surrogate.scale)

@@ -38,7 +38,7 @@ _SEARCH = 4000  # Draws for that search, times the excess: a long tail first sho
 _LEAST_EACH = 8  # So many stretched draws for each parameter reach 5 sds on either side.
 _MOST_NODE_ERROR = 0.3  # It would move a mean this far, or change a variance by this share.
 # The share of curvature that may be lost. The true sd is then 1.2 times the fit's.
-_MOST_HIDDEN = 0.3
+_MOST_OUTER_VARIANCE = 0.3
 _NUMBERS_AT_ONCE = 20_000_000  # A batch of draws holds about this many numbers, to limit memory.
 _DRAWS_PER_PARAMETER = 4  # The shape is checked on at least this many draws for each parameter,
 _FEWEST_SHAPE_DRAWS = 50  # and this many in all, unless the posterior is nearly normal.
@@ -77,9 +77,9 @@ def verify(fit: VariationalFit, random: np.random.Generator) -> Verdict:
             f"{figures['node_error']:.1f} sds"
         )
     if (whole := fit.objective.undivided) and len(whole.problem.noise_shapes) > 1:
-        shift, hidden = _outer_errors(fit, whole, random)
-        figures |= {"outer_shift": shift, "outer_variance": hidden}
-        if not (shift < _MOST_OUTER_SHIFT and hidden < _MOST_HIDDEN):
+        shift, variance = _outer_errors(fit, whole, random)
+        figures |= {"outer_shift": shift, "outer_variance": variance}
+        if not (shift < _MOST_OUTER_SHIFT and variance < _MOST_OUTER_VARIANCE):
             doubts.append("it does not follow the effects of the outer factors closely enough")
     return Verdict(surrogate, figures, doubts)
 
@@ -88,7 +88,7 @@ def log_ratios(
     corrected: BiasCorrected, surrogate: Surrogate, x: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the log ratios of the posterior to the surrogate, and the posterior's gradients."""
-    thetas, log_dets = surrogate.push(x)
+    thetas, log_dets = surrogate.forward(x)
     # The draws are taken in batches, since each value holds its subjects' noise.
     parts = np.array_split(
         thetas, 1 + len(thetas) * corrected.problem.dimension // _NUMBERS_AT_ONCE
@@ -185,8 +185,8 @@ def _outer_errors(
 ) -> tuple[float, float]:
     """Measure what averaging over the outer effects loses, against integrating them out.
 
-    With h the log density at a fresh draw of those effects and g its gradient, the integral's
-    gradient is E g + Cov(h, g) to second order, and its curvature is less than the average's by
+    With f the log density at a fresh draw of those effects and g its gradient, the integral's
+    gradient is E g + Cov(f, g) to second order, and its curvature is less than the average's by
     Var g. The results are the shift of a mean, and the share of the curvature that is lost.
     """
     theta, log_probs, gradients = fit.surrogate.mean, [], []
