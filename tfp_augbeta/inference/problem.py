@@ -56,6 +56,11 @@ class Problem:
         other.arrays = self.arrays._replace(smoothing=smoothing)
         return other
 
+    def of_part(self, dataset: Dataset, capacity: Capacity) -> Problem:
+        """Return the problem on some of its rows, with θ in the same coordinates."""
+        part = Problem(self.specification, dataset, capacity, self.device)
+        return part.with_smoothing(self.arrays.smoothing)
+
     def on(self, device: str) -> Problem:
         other = copy(self)
         other.device = device

@@ -55,6 +55,13 @@ class Dataset:
     def __len__(self) -> int:
         return int(self.used.sum())
 
+    def arrays(self) -> list[np.ndarray]:
+        """List every array that the likelihood reads."""
+        found = [] if self.y is None else [self.y]
+        found += [*self.matrices.values(), *self.offsets.values()]
+        found += [part for group in self.groupings for part in (group.codes, group.loadings)]
+        return [*found, *(vars(self.stays).values() if self.stays else ())]
+
     def take(self, rows: np.ndarray) -> Dataset:
         """Keep these rows of every array. With follow-up, the subjects must be the only factor."""
         return Dataset(

@@ -60,10 +60,7 @@ class Cohort(Objective):
         self._slots = [slots[np.unique(codes[rows])] for rows in members]
 
         def start(pair: tuple[Dataset, np.random.Generator]) -> SiteFitter:
-            chunk = Problem(problem.specification, pair[0], capacity, problem.device)
-            return SiteFitter.starting(
-                chunk.with_smoothing(problem.arrays.smoothing), dtype, pair[1]
-            )
+            return SiteFitter.starting(problem.of_part(pair[0], capacity), dtype, pair[1])
 
         first, *rest = zip(parts, random.spawn(len(parts)), strict=True)
         self.fitters, self._weight = [start(first), *on_all_cores(start, rest)], 1.0

@@ -163,12 +163,7 @@ def fingerprints(
 ) -> dict[str, str]:
     """Return digests of the data and of the model. The data come first, as they set priors."""
     data = hashlib.sha256(repr(astuple(capacity)).encode())
-    grouped = [
-        part for grouping in dataset.groupings for part in (grouping.codes, grouping.loadings)
-    ]
-    grouped += vars(dataset.stays).values() if dataset.stays else ()
-    for array in (dataset.y, *dataset.matrices.values(), *dataset.offsets.values(), *grouped):
-        assert array is not None
+    for array in dataset.arrays():
         data.update(array.tobytes())
     model = container.pack("model", replace(specification, notes=()))
     return {"data or terms": data.hexdigest(), "model options": container.digest("model", model)}
