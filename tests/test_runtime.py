@@ -231,3 +231,19 @@ def test_a_child_process_fits_or_is_told_to_spawn(tmp_path):
     fitting, simulating, *others = done.stdout.splitlines()
     assert "'spawn'" in fitting and "'spawn'" in simulating
     assert others == ["True", "True"]
+
+
+@pytest.mark.slow
+def test_an_unknown_xla_flag_is_named_as_it_ends_the_process():
+    command = [sys.executable, "-c", "import tfp_augbeta.backend.runtime"]
+    options = {"env": os.environ | {"XLA_FLAGS": "--xla_misspelt"}, "text": True}
+    done = subprocess.run(command, capture_output=True, **options)
+    assert done.returncode and "--xla_misspelt" in done.stderr
+
+
+def test_the_threads_follow_a_containers_quota(monkeypatch):
+    monkeypatch.setattr("loky.cpu_count", lambda: 1)
+    monkeypatch.setattr(cores, "_usable_cores", cores._usable_cores.__wrapped__)
+    monkeypatch.setattr(cores, "_threads", None)
+    threads = cores.on_all_cores(lambda _: threading.current_thread(), range(4))
+    assert set(threads) == {threading.current_thread()}

@@ -202,7 +202,8 @@ class Model:
         seed
             Repeats the result on the same machine and versions.
         device
-            "cpu", "gpu" or "tpu". If left out, an accelerator is used if TensorFlow sees one.
+            "cpu", "gpu" or "tpu". If left out, NUTS uses any GPU for a large job, and all else
+            runs on the CPU.
         dtype
             "float32" or "float64". If left out, float32 is used only where it agrees with float64.
         progress

@@ -6,11 +6,19 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import assert_same_posterior, count_fit, count_model, moments
+from support import (
+    assert_close_fits,
+    assert_same_posterior,
+    count_data,
+    count_fit,
+    count_model,
+    moments,
+)
 
 import tfp_augbeta as ab
 from tfp_augbeta import cli
-from tfp_augbeta.backend import devices
+from tfp_augbeta.backend import devices, jax_programs, programs
+from tfp_augbeta.backend.cores import host_threads
 from tfp_augbeta.backend.programs import compiled
 from tfp_augbeta.backend.runtime import HOST, tf
 from tfp_augbeta.cli.doctor import _trial
@@ -23,6 +31,8 @@ from tfp_augbeta.inference.mcmc.kernel import RUN
 from tfp_augbeta.inference.problem import Problem
 from tfp_augbeta.inference.settings import check_settings
 from tfp_augbeta.posterior.summary import convergence
+
+from tensorflow.python.eager import context  # isort: skip
 
 MANY = {"batched": True, "chains": 32, "draws": 100, "seed": 2}
 quiet = pytest.mark.filterwarnings("ignore::tfp_augbeta.FitWarning")
@@ -41,14 +51,28 @@ def pretend(monkeypatch, *kinds):
 
 
 @pytest.mark.parametrize(
-    ("present", "narrow", "wide"),
-    [((), "CPU", "CPU"), (("GPU",), "GPU", "GPU"), (("TPU",), "TPU", "CPU")],
+    ("present", "settings", "expected"),
+    [
+        (["GPU"], {}, "CPU"),
+        (["GPU"], {"device": "gpu"}, "GPU"),
+        (["GPU"], {"chains": 1000}, "GPU"),
+        (["GPU"], {"chains": 1000, "device": "cpu"}, "CPU"),
+        ([], {"chains": 1000}, "CPU"),
+    ],
 )
-def test_the_device_is_found(monkeypatch, present, narrow, wide):
+def test_only_a_large_job_leaves_the_cpu_unasked(monkeypatch, present, settings, expected):
+    def attempt(problem, *_):
+        raise KeyError(problem.device)
+
     pretend(monkeypatch, *present)
-    assert devices.find_device(None) == f"/device:{narrow}:0"
-    assert devices.find_device(None, wide=True) == f"/device:{wide}:0"
-    assert devices.find_device("cpu") == HOST
+    monkeypatch.setattr(run, "_attempt", attempt)
+    with pytest.raises(KeyError, match=f"/device:{expected}:0"):
+        count_model(count_data(subjects=200)).fit(**settings)
+
+
+def test_a_fits_threads_keep_their_operations_on_the_cpu():
+    with host_threads(1) as pool:
+        assert pool.submit(lambda: context.context().device_name).result().endswith(HOST)
 
 
 @pytest.mark.parametrize(
@@ -72,20 +96,55 @@ def test_bad_settings_are_refused(monkeypatch, settings, message):
         count_model().fit(**settings)
 
 
-def test_a_tpu_hands_a_float64_fit_to_the_host_unless_it_was_named(monkeypatch):
-    tried = []
+@pytest.fixture
+def tpu(monkeypatch):
+    """JAX's CPU device stands in for a TPU. The list counts the programs that it gets."""
+    given, compile_ = [], jax_programs.through_jax
+    monkeypatch.setattr(jax_programs, "PLATFORM", "cpu")
+    monkeypatch.setattr(programs, "through_jax", lambda *a: given.append(1) or compile_(*a))
+    return given
 
-    def attempt(problem, settings, dtype, *_):
-        tried.append((problem.device, dtype))
-        raise float_precision.Float32Error if dtype == "float32" else ab.FitError
 
-    pretend(monkeypatch, "TPU")
+def test_a_tpu_refuses_a_fit_that_turns_out_to_need_float64(monkeypatch, tpu):
+    def attempt(*_):
+        raise float_precision.Float32Error
+
     monkeypatch.setattr(run, "_attempt", attempt)
-    with pytest.raises(ab.FitError):
-        count_model().fit()
-    assert tried == [("/device:TPU:0", "float32"), (HOST, "float64")]
     with pytest.raises(ab.InputError, match="a TPU lacks"):
         count_model().fit(device="tpu")
+
+
+@pytest.mark.slow
+def test_a_whole_fit_through_jax_agrees_with_tensorflows(tpu):
+    fit = count_model().fit(device="tpu", seed=2)
+    assert fit.diagnostics.ok and fit.diagnostics.device == "tpu" and len(tpu) >= 2
+    assert_same_posterior(moments(fit.draws()), moments(count_fit().draws()))
+    assert fit.criteria().lpml == pytest.approx(count_fit().criteria().lpml, abs=1)
+
+
+@quiet
+@pytest.mark.slow
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ s(x, k=4) + (1 | id) + (1 | site)"])
+def test_advi_through_jax_agrees_with_tensorflows(formula, tpu, monkeypatch):
+    monkeypatch.setattr(run, "MOST_SAMPLED_WORK", 0)
+    model = count_model(count_data().assign(site=np.arange(200) % 7), formula)
+    ours, theirs = (model.fit("advi", device=device, seed=1) for device in ("tpu", "cpu"))
+    assert tpu
+    assert_close_fits(ours, theirs, mean=0.05, sd=0.05)
+
+
+def test_a_tensor_crosses_to_the_device_once_and_is_freed_with_it(tpu):
+    def doubled(_, values):
+        return {"twice": 2 * values, "absent": None}
+
+    values, before = tf.constant([1.0, 2.0]), len(jax_programs._copies)
+    program = programs.bound_program(doubled, None, devices.TPU, values)
+    for _ in range(2):
+        found = program(values)
+        assert found["twice"].numpy().tolist() == [2, 4] and found["absent"] is None
+        assert len(jax_programs._copies) == before + 1
+    del values
+    assert len(jax_programs._copies) == before
 
 
 @pytest.mark.slow

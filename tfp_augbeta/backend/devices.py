@@ -1,27 +1,46 @@
 """Choose the device on which a fit runs its compiled programs."""
 
+from contextlib import AbstractContextManager
+from typing import Any
+
+from tfp_augbeta.backend.jax_programs import jax_device
 from tfp_augbeta.backend.runtime import HOST, tf
 from tfp_augbeta.errors import InputError
 
-_REMEDIES = {
-    "gpu": "Install the package with its 'gpu' extra and check the driver",
-    "tpu": "On a TPU's own host, initialise the TPU system in TensorFlow before the fit",
+TPU = "/device:TPU:0"  # TensorFlow does not know this device. Its programs run through JAX.
+_MISSING = {
+    "gpu": (
+        "TensorFlow sees no GPU. Install the package with its 'gpu' extra, which is for Linux and "
+        "WSL2, and check the driver. With TF_CPP_MIN_LOG_LEVEL=0 set, TensorFlow gives its reason."
+    ),
+    "tpu": "JAX sees no TPU. On a TPU's own host, use pip to install the package's 'tpu' extra.",
 }
 
 
-def find_device(kind: str | None, wide: bool = False) -> str:
-    """The first device of this kind. With no kind, the best that has float64 if that is needed."""
-    for candidate in [kind] if kind else ["gpu", "cpu"] if wide else ["tpu", "gpu", "cpu"]:
-        if candidate == "cpu":
-            return HOST
-        if found := tf.config.list_logical_devices(candidate.upper()):
-            return found[0].name
-    raise InputError(
-        f"TensorFlow sees no {candidate.upper()}. {_REMEDIES[candidate]}, or use device='cpu'. "
-        "`tfp-augbeta doctor` lists the devices."
-    )
+def devices_of(kind: str) -> list[str]:
+    """List the names of the devices of this kind."""
+    if kind == "tpu":
+        return [TPU] if jax_device() else []
+    return [device.name for device in tf.config.list_logical_devices(kind.upper())]
+
+
+def find_device(kind: str | None, large: bool = False) -> str:
+    """Return the first device of this kind. With no kind, only a `large` job leaves the CPU."""
+    if kind == "cpu" or not (kind or large):
+        return HOST
+    found = devices_of(kind or "gpu")
+    if kind and not found:
+        raise InputError(
+            f"{_MISSING[kind]} Or use device='cpu'. `tfp-augbeta doctor` lists the devices."
+        )
+    return found[0] if found else HOST
 
 
 def kind_of(device: str) -> str:
-    """Such as "gpu"."""
+    """Return "cpu", "gpu" or "tpu"."""
     return tf.DeviceSpec.from_string(device).device_type.lower()
+
+
+def tensors_on(device: str) -> AbstractContextManager[Any]:
+    """Return the context in which to make a device's tensors. A TPU's stay on the host."""
+    return tf.device(HOST if device == TPU else device)

@@ -6,6 +6,8 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Any
 
+from tfp_augbeta.backend.devices import TPU, tensors_on
+from tfp_augbeta.backend.jax_programs import through_jax
 from tfp_augbeta.backend.runtime import tf
 
 from tensorflow.python.framework import ops  # isort: skip
@@ -92,14 +94,17 @@ def bound_program(
 
     Without XLA it runs several times slower, and has nothing to compile.
     """
-    with tf.device(device):
+    with tensors_on(device):
         traced = compiled(function, structure) if xla else _programs.get(function, structure, False)
         concrete = traced.get_concrete_function(*example)
+        foreign = through_jax(traced, example) if xla and device == TPU else None
 
     def call(*arguments: Any) -> Any:
         # The public call checks every argument's type again, which can cost more than the program.
         tensors = [leaf for leaf in tf.nest.flatten(arguments) if leaf is not None]
-        with tf.device(device):
+        if foreign:
+            return foreign(tensors)
+        with tensors_on(device):
             return concrete._call_flat(tensors, concrete.captured_inputs)
 
     return call

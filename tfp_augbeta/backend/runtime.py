@@ -1,7 +1,7 @@
 """Import TensorFlow quietly and quickly, and leave the rest of the process as it was found.
 
-Three settings last, because TensorFlow keeps them for the whole process: TensorFloat-32 is off,
-and its C++ code keeps the log level and the XLA flags that it reads as it starts.
+A few settings last, because TensorFlow keeps them for the whole process: TensorFloat-32 is off, and
+its C++ code keeps the environment variables that it reads as it starts.
 """
 
 import gc
@@ -36,6 +36,7 @@ _KERAS_EXTRAS = (
 # TensorFlow reads these once, so they need not outlast its start and reach JAX or a subprocess.
 _START_UP_VARIABLES = {
     "TF_CPP_MIN_LOG_LEVEL": "3",  # Only fatal errors are logged; others arrive as exceptions.
+    "TF_FORCE_GPU_ALLOW_GROWTH": "true",  # Or merely starting takes all of every GPU's memory.
     # Each core runs a chain of its own, so splitting one operation among them only adds hand-offs.
     "XLA_FLAGS": (
         "--xla_cpu_prefer_vector_width=512 --xla_disable_hlo_passes=cpu-parallel-task-assigner"
@@ -65,8 +66,12 @@ def _fewer_collections() -> Iterator[None]:
 def _standard_error_held() -> Iterator[None]:
     """Hold back what is written to standard error, and show it only if the block fails.
 
-    TensorFlow's C++ logs several lines before it reads its own log level.
+    TensorFlow's C++ logs several lines before it reads its own log level. Nothing is held from a
+    user who has set that level, or XLA's flags, since an unknown flag ends the process from C++.
     """
+    if {"TF_CPP_MIN_LOG_LEVEL", "XLA_FLAGS"} & os.environ.keys():
+        yield
+        return
     with tempfile.TemporaryFile() as held:
         original = os.dup(2)
         os.dup2(held.fileno(), 2)

@@ -19,16 +19,15 @@ def doctor() -> None:
         found = next(iter(distributions(name=name)), None)
         print(name, found.version if found else "is not installed under that name", flush=True)
 
-    from tfp_augbeta.backend.devices import find_device, kind_of
-    from tfp_augbeta.backend.runtime import tf
+    from tfp_augbeta.backend.devices import devices_of
 
-    print(f"\nFits run on {find_device(None)} unless another device is named.")
-    model, names = _trial(), [device.name for device in tf.config.list_logical_devices()]
-    kinds = {name: kind_of(name) for name in names if kind_of(name) in ("cpu", "gpu", "tpu")}
-    passed = [_check(model, name) for name in kinds]
-    for kind in ("gpu", "tpu"):
-        if kind not in kinds.values():
-            print(f"TensorFlow sees no {kind.upper()}.")
+    print()
+    model, passed = _trial(), []
+    for kind in ("cpu", "gpu", "tpu"):
+        names = devices_of(kind)
+        passed += [_check(model, name) for name in names]
+        if not names:
+            print(f"No {kind.upper()} was found.")
     if not all(passed):
         raise typer.Exit(1)
 

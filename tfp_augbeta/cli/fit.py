@@ -37,7 +37,7 @@ def fit(
         int | None, Option(help="For ml, the quadrature's nodes; by default as needed.")
     ] = None,
     seed: Seed = None,
-    device: Annotated[str | None, Option(help="cpu, gpu or tpu; found by default.")] = None,
+    device: Annotated[str | None, Option(help="cpu, gpu or tpu; chosen by size.")] = None,
     dtype: Annotated[
         str | None, Option(help="float32 or float64; checked and chosen by default.")
     ] = None,

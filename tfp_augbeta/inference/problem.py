@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tfp_augbeta.backend.devices import tensors_on
 from tfp_augbeta.backend.programs import bound_program
 from tfp_augbeta.backend.runtime import tf
 from tfp_augbeta.inference.population import coefficient_mask, constrained, constraints_of
@@ -99,7 +100,7 @@ class Problem:
 
     def tensors(self, arrays: Any, dtype: str) -> Any:
         """Convert a nest of arrays to tensors on this fit's device."""
-        with tf.device(self.device):
+        with tensors_on(self.device):
             return as_tensors(arrays, dtype)
 
     def bind(

@@ -1,13 +1,13 @@
 """Run one fit: choose its device and float type, fit ADVI, and then apply its method."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from copy import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tfp_augbeta.backend.cores import host_threads
 from tfp_augbeta.backend.devices import find_device, kind_of
 from tfp_augbeta.backend.runtime import HOST, tf
 from tfp_augbeta.errors import FitError, InputError
@@ -24,6 +24,7 @@ from tfp_augbeta.inference.reparam.surrogate import Surrogate
 from tfp_augbeta.inference.reparam.target import Geometry
 from tfp_augbeta.inference.reparam.transport import Site, Sites
 from tfp_augbeta.inference.settings import NO_FLOAT64, Settings
+from tfp_augbeta.inference.tuning import GPU_WORK
 from tfp_augbeta.inference.vi.fit import VariationalFit, fit_variational
 from tfp_augbeta.inference.vi.report import (
     MOST_SAMPLED_WORK,
@@ -64,7 +65,8 @@ def run(
     if settings.strategy is tf.distribute.get_strategy() and not tf.distribute.has_strategy():
         settings = replace(settings, strategy=None)  # TensorFlow's default has no devices to list.
     dtype = checkpoint.start.get("dtype", settings.dtype) if checkpoint else settings.dtype
-    device = _device(settings, wide=settings.method == "ml" or dtype == "float64")
+    device = HOST if settings.strategy is not None else find_device(settings.device)
+    _require_float64(settings, device, settings.method == "ml" or dtype == "float64")
     with tf.device(HOST):
         if settings.strategy is not None:
             from tfp_augbeta.inference.mcmc.checkpoint import fingerprints
@@ -77,12 +79,14 @@ def run(
             with _breakdown_explained():
                 return maximum_likelihood(problem, settings, report)
         problem = Problem(specification, dataset, capacity, device, settings.brisk)
+        if settings.method == "nuts" and settings.device is None and settings.strategy is None:
+            problem = problem.on(find_device(None, settings.chains * problem.work > GPU_WORK))
         if settings.dtype is None and dtype != "float64":
             try:
                 return _attempt(problem, settings, "float32", report, checkpoint)
             except float_precision.Float32Error, FitError:
                 report("Changing to float64", 0, None)
-                problem = problem.on(_device(settings, wide=True))
+                _require_float64(settings, device)
         return _attempt(problem, settings, settings.dtype or "float64", report, checkpoint)
 
 
@@ -97,12 +101,9 @@ def _breakdown_explained() -> Iterator[None]:
         ) from error
 
 
-def _device(settings: Settings, wide: bool) -> str:
-    """Choose where the programs run. Under a strategy, only the shards leave the host."""
-    device = HOST if settings.strategy is not None else find_device(settings.device, wide)
-    if wide and _kind(settings, device) == "tpu":
+def _require_float64(settings: Settings, device: str, needed: bool = True) -> None:
+    if needed and _kind(settings, device) == "tpu":
         raise InputError(NO_FLOAT64)
-    return device
 
 
 def _kind(settings: Settings, device: str) -> str:
@@ -211,7 +212,7 @@ def _nuts(
         kernel = _chains_for(settings).compile(problem, dtype, settings)
     else:
         objective = objective_for(problem, dtype, random)
-        with ThreadPoolExecutor(1) as background:
+        with host_threads(1) as background:
             compiling = background.submit(_chains_for(settings).compile, problem, dtype, settings)
             fit, problems = _variational(objective, settings, dtype, random, report)
             arrays, geometry = float_precision.levelled(host, fit.surrogate, fit.sites)

@@ -28,6 +28,9 @@ RUN_BUDGET = 2e7  # Divided by the work between tree nodes, it limits the transi
 # Between these values of the work, warm-up's target acceptance rate goes from high to usual.
 CHEAP_GRADIENT, COSTLY_GRADIENT = 3_000, 20_000
 
+# Past this many chains times the work, NUTS uses any GPU. docs/devices.md has the timings.
+GPU_WORK = 1_000_000
+
 # These are for maximum likelihood, and count quadrature nodes times their work.
 QUADRATURE_BUDGET = 6e7  # One evaluation of the likelihood may cost this much.
 CALL_OVERHEAD = 3000  # Calling the compiled program adds this to the work of each node.
