@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
-from support import assert_close_fits, count_data, count_model, in_chunks
+from support import assert_close_fits, count_data, count_model, in_chunks, needs_shared
 
 import tfp_augbeta as ab
+from experiments import cases
 from tfp_augbeta.inference.marginal import cohort
 from tfp_augbeta.inference.marginal.posterior import MarginalPosterior
 from tfp_augbeta.inference.marginal.rules import Lattice
 from tfp_augbeta.inference.problem import Problem
+from tfp_augbeta.inference.vi import verification
 from tfp_augbeta.joint.layout import capacity_for
 
 pytestmark = pytest.mark.slow
@@ -65,6 +67,38 @@ def test_few_nodes_that_mislead_the_steps_give_way_to_more(small_chunks, monkeyp
     right = model.fit("advi", seed=1)
     monkeypatch.setattr(cohort.Cohort, "find_mode", misled_after_the_mode)
     assert_close_fits(model.fit("advi", seed=1), right, mean=0.2, sd=0.15)
+
+
+def test_a_failed_check_of_the_nodes_is_met_with_more(small_chunks, monkeypatch):
+    model, measure, rules = uneven_model(), verification.node_error, []
+
+    def failing_on_the_spheres(corrected, *rest):
+        rules.append(corrected.objective._usual_nodes)
+        return measure(corrected, *rest) if rules[-1] else 1.0
+
+    right = model.fit("advi", seed=1)
+    monkeypatch.setattr(verification, "node_error", failing_on_the_spheres)
+    fit = model.fit("advi", seed=1)
+    assert rules == [None, cohort.NODES] and not fit.diagnostics.sampled
+    assert_close_fits(fit, right, mean=0.2, sd=0.15)
+
+
+@needs_shared
+def test_chunks_with_three_effects_have_the_right_curvature_on_their_usual_nodes(monkeypatch):
+    in_chunks(monkeypatch, work=30_000)
+    model = ab.Model(data=cases.frame("ls1", 1), **cases.keywords("ls1"))
+    problem = Problem(model.specification, model.dataset, capacity_for(model.dataset), "/CPU:0")
+    chunked = cohort.Cohort(problem, "float32", np.random.default_rng(0))
+    mode = chunked.find_mode()
+
+    def curvature(gradient):
+        slopes = [gradient(mode.theta - step) - gradient(mode.theta + step) for step in steps]
+        return (matrix := np.array(slopes) @ steps.T) + matrix.T
+
+    steps = mode.scale.T / 2
+    usual = curvature(lambda theta: chunked.at(theta).gradient)
+    fine = curvature(lambda theta: chunked.accurately(theta, 1, 256)[1])
+    np.testing.assert_allclose(np.linalg.eigvals(np.linalg.solve(fine, usual)).real, 1, atol=0.25)
 
 
 def test_other_rows_may_leave_a_column_all_zero():

@@ -184,6 +184,9 @@ def _advi(problem: Problem, settings: Settings, dtype: str, report: Report) -> P
         objective_for(problem, dtype, random), settings, dtype, random, report
     )
     verdict = verify(fit, random)
+    if verdict.needs_more_nodes and fit.objective.use_more_nodes():
+        fit, problems = _variational(fit.objective, settings, dtype, random, report)
+        verdict = verify(fit, random)
     if not verdict.doubts or problem.work > MOST_SAMPLED_WORK:
         return _with(report_variational(fit, verdict, settings, random), problems)
     report("ADVI fell short, so compiling NUTS", 0, None)

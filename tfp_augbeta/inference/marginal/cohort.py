@@ -65,7 +65,9 @@ class Cohort(Objective):
         first, *rest = zip(parts, random.spawn(len(parts)), strict=True)
         self.fitters, self._weight = [start(first), *on_all_cores(start, rest)], 1.0
         self.nodes = NODES * 2 ** min(problem.noise_shapes[0][0] - 1, 3)
-        self._always_accurate = False
+        # With several effects, the spheres' error in the curvature is the same for every subject
+        # and so adds up. A lattice's cancels. With one effect the spheres are Gauss-Hermite.
+        self._usual_nodes = max(NODES, self.nodes // 4) if self.nodes > NODES else None
 
     def minibatch(self) -> Cohort:
         """Return the first few chunks, weighted to stand for all, or all if a column is rare."""
@@ -81,8 +83,8 @@ class Cohort(Objective):
         return batch
 
     def use_more_nodes(self) -> bool:
-        self._always_accurate = True
-        return True
+        before, self._usual_nodes = self._usual_nodes, self.nodes
+        return before != self.nodes
 
     def finer_gradient(self, theta: np.ndarray, seed: int) -> np.ndarray:
         return self.accurately(theta, seed, 2 * self.nodes)[1]
@@ -125,8 +127,8 @@ class Cohort(Objective):
         )
 
     def at(self, theta: np.ndarray) -> Value:
-        if self._always_accurate:
-            values = self._on_lattices(theta, 0, self.nodes)
+        if self._usual_nodes:
+            values = self._on_lattices(theta, 0, self._usual_nodes)
         else:
             values = on_all_cores(
                 lambda fitter: fitter.marginal.at_each(theta[None])[0], self.fitters

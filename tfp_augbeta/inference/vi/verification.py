@@ -64,6 +64,10 @@ class Verdict(NamedTuple):
     figures: dict[str, float]
     doubts: list[str]
 
+    @property
+    def needs_more_nodes(self) -> bool:
+        return not self.figures["node_error"] < _MOST_NODE_ERROR
+
 
 def verify(fit: VariationalFit, random: np.random.Generator) -> Verdict:
     """Run the three checks."""
