@@ -136,7 +136,7 @@ def test_nodes_with_the_wrong_curvature_are_noticed(monkeypatch):
     at_each, centre = MarginalPosterior.at_each, np.log(count_fit().summary().estimate.iloc[2])
 
     def bent(marginal, thetas):
-        gaps = (thetas - centre) * [0, 0, 1]
+        gaps = (thetas - centre) * [1, 0, 0]  # The log sd comes first.
         return [
             v._replace(log_prob=v.log_prob - 25 * gap @ gap, gradient=v.gradient - 50 * gap)
             for v, gap in zip(at_each(marginal, thetas), gaps, strict=True)

@@ -34,7 +34,7 @@ def setting(nested):
         0.1 * random.normal(size=roots.shape[1:]),
         np.einsum("ac...,bc...->ab...", roots, roots),
         [np.zeros(shape) for shape in problem.noise_shapes],
-        np.zeros(problem.noise_shapes[-1]),
+        [np.zeros(shape) for shape in problem.noise_shapes],
     )
     sites = fit_sites(problem, theta, first_sites(problem, theta), rows, 1.0, np.inf)[0]
     return model, problem, theta, rows, sites
@@ -135,7 +135,7 @@ def test_sites_whiten_a_gaussian_model_exactly_if_nested(nested):
     assert spectrum[-1] / spectrum[0] < np.linalg.cond(precision / np.outer(sizes, sizes))
 
 
-def test_the_bounds_gradient_matches_finite_differences():
+def test_the_marginal_gradient_matches_finite_differences():
     _, problem, theta, _, sites = setting(False)
     marginal = MarginalPosterior(problem, "float64", sites, np.random.default_rng(0))
     expected = jacobian(
