@@ -2,8 +2,8 @@
 
     python -m experiments.cohort [SUBJECTS ...] [--method nuts --draws 100]
 
-210,000 subjects have about a million rows. For ADVI, `doubled` is how far the estimates move, in
-sds, with twice the nodes in each subject's integral.
+210,000 subjects have about a million rows. `--reference` compares ADVI with a normal posterior at
+the mode and curvature that 256 nodes for each subject give. That takes several times as long.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import runpy
 import sys
 import time
 import warnings
+from functools import partial
 
 import pandas as pd
 
@@ -24,7 +25,7 @@ from experiments.shapes import SHARED
 _DETAILS = ("warmup", "r_hat", "ess_bulk", "divergences")
 
 
-def measure(subjects: int, method: str, draws: int, doubled: bool) -> dict:
+def measure(subjects: int, method: str, draws: int, reference: bool) -> dict:
     data = runpy.run_path(str(SHARED / "peers" / "cases.py"))["simulate"]("ls1", subjects=subjects)
     start = time.perf_counter()
     import tfp_augbeta as ab
@@ -44,13 +45,33 @@ def measure(subjects: int, method: str, draws: int, doubled: bool) -> dict:
     }
     if method == "nuts":
         return record | {key: fit.diagnostics.details[key] for key in _DETAILS}
-    if doubled:
-        from tfp_augbeta.inference.marginal import cohort
-
-        cohort.NODES *= 2
-        finer = model.fit(method, seed=1).summary()
-        record["doubled"] = ((finer.estimate - table.estimate) / table.sd).abs().max()
+    if reference:
+        right = normal_posterior(model)
+        widths = (table.upper - table.lower) / (right.quantile(0.975) - right.quantile(0.025))
+        shifts = (table.estimate - right.mean()) / right.std()
+        record |= {"shift": shifts.abs().max(), "width": widths.min(), "to": widths.max()}
     return record | {"gradient, ms": gradient_milliseconds(model)}
+
+
+def normal_posterior(model) -> pd.DataFrame:
+    """Draws of the labels, from a search and central differences on a rule that no fit uses."""
+    import numpy as np
+
+    from tfp_augbeta.inference.marginal.cohort import Cohort
+    from tfp_augbeta.inference.marginal.optimize import bfgs
+    from tfp_augbeta.inference.problem import Problem
+    from tfp_augbeta.joint.layout import capacity_for
+
+    problem = Problem(model.specification, model.dataset, capacity_for(model.dataset), "/CPU:0")
+    random = np.random.default_rng(7)
+    cohort = Cohort(problem, "float32", random)
+    density = partial(cohort.accurately, seed=7, nodes=256)
+    mode = bfgs(density, cohort.find_mode(), np.linalg.inv(problem.unit_steps()), close=0.05)
+    slopes = [density(mode.theta - s)[1] - density(mode.theta + s)[1] for s in mode.scale.T]
+    curvature = np.array(slopes) @ mode.scale / 2
+    root = mode.scale @ np.linalg.cholesky(np.linalg.inv((curvature + curvature.T) / 2))
+    noise = random.standard_normal((100_000, len(root)))
+    return pd.DataFrame(problem.labelled(mode.theta + noise @ root.T))
 
 
 def gradient_milliseconds(model) -> float:
@@ -85,16 +106,18 @@ def main() -> None:
     parser.add_argument("subjects", nargs="*", type=int, default=[2100, 21_000, 210_000])
     parser.add_argument("--method", default="advi")
     parser.add_argument("--draws", type=int, default=100)
-    parser.add_argument("--doubled", action="store_true", help="fit again with twice the nodes")
+    parser.add_argument("--reference", action="store_true", help="compare with a finer rule")
     parser.add_argument("--here", action="store_true", help="one size, in this process")
     options = parser.parse_args()
     if options.here:
         print(
-            json.dumps(measure(options.subjects[0], options.method, options.draws, options.doubled))
+            json.dumps(
+                measure(options.subjects[0], options.method, options.draws, options.reference)
+            )
         )
         return
     flags = ["--here", "--method", options.method, "--draws", options.draws]
-    flags += ["--doubled"] * options.doubled
+    flags += ["--reference"] * options.reference
     records = [
         record_of(sys.executable, "-m", "experiments.cohort", n, *flags) for n in options.subjects
     ]
