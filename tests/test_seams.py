@@ -130,7 +130,8 @@ def test_a_new_effect_law_fits_and_predicts(logistic):
     new = pd.DataFrame({"x": [1.0]})
     mean = averaged(lambda u: np.exp(intercept + slope + u), sd)
     assert fit.predict(new)["estimate"].item() == pytest.approx(mean, rel=1e-6)
-    assert fit.moments(new).mean["estimate"].item() == pytest.approx(mean, rel=1e-3)
+    first = model.data[model.data.id == 0]
+    assert fit.probability(first)["estimate"].item() == pytest.approx(likelihood(first), rel=0.01)
     assert np.isfinite(nuts.criteria(draws=200).lpml)
 
 
