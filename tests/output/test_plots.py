@@ -200,6 +200,7 @@ def test_users_text_stays_text():
     ],
 )
 def test_bad_input_is_named_and_opens_no_figure(plot, arguments, options, message):
+    before = pyplot.get_fignums()
     with pytest.raises(ab.InputError, match=message):
         getattr(ab.plots, plot)(counts(), *arguments, **options)
-    assert not pyplot.get_fignums()
+    assert pyplot.get_fignums() == before
