@@ -40,7 +40,7 @@ def measure(options: argparse.Namespace, name: str, who: str, seed: int) -> dict
 
 def contenders(options: argparse.Namespace, name: str, seed: int, records: list[dict]) -> list[str]:
     if name in SHAPES:
-        return ["nuts", "advi", "twin"] if seed <= options.shape_seeds else []
+        return ["nuts", "twin"] if seed <= options.shape_seeds else []
     peers = list(options.samplers)
     if seed > 1 and not options.all:
         first = [r for r in records if (r["name"], r["seed"]) == (name, 1) and r["who"] in peers]

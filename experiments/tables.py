@@ -36,7 +36,9 @@ def advi_errors(runs: Runs) -> list[str]:
 
 
 def verdict(records: list[dict]) -> str:
-    return "flagged" if any(record["problems"] for record in records) else "ok"
+    sampled = sum(bool(record.get("sampled")) for record in records)
+    note = f", by NUTS in {sampled} of {len(records)}" * bool(sampled)
+    return ("flagged" if any(record["problems"] for record in records) else "ok") + note
 
 
 def print_table(header: list[str], rows: list[list[object]]) -> None:
@@ -53,7 +55,7 @@ def print_tables(records: list[dict]) -> None:
     by_name = {
         name: runs
         for name, runs in by_name.items()
-        if runs["nuts"] and runs["advi"] and any(runs[peer] for peer in (*SAMPLERS, "twin"))
+        if runs["nuts"] and any(runs[peer] for peer in (*SAMPLERS, "twin"))
     }
     cases = {name: by_name[name] for name in CASES if name in by_name}
     print_table(
@@ -104,8 +106,6 @@ def print_tables(records: list[dict]) -> None:
             "lead",
             "divergences",
             "NUTS",
-            "ADVI's worst mean",
-            "ADVI",
         ],
         [
             [
@@ -115,8 +115,6 @@ def print_tables(records: list[dict]) -> None:
                 f"{lead(runs, ('twin',)):.1f}",
                 " / ".join(str(sum(r["divergences"] for r in runs[w])) for w in ("nuts", "twin")),
                 verdict(runs["nuts"]),
-                advi_errors(runs)[0],
-                verdict(runs["advi"]),
             ]
             for name, runs in by_name.items()
             if name in SHAPES
