@@ -81,10 +81,13 @@ def print_tables(records: list[dict]) -> None:
         leads = [lead(runs, SAMPLERS) for runs in cases.values()]
         print(f"Geometric mean of the leads: {geometric_mean(leads):.1f}\n")
     print_table(
-        ["case", "ADVI, s", "glmmTMB, s", "worst mean, in sds", "ratio of sds", "ADVI"],
+        ["case", "ADVI, s", "NUTS, s", "glmmTMB, s", "worst mean, in sds", "ratio of sds", "ADVI"],
         [
             [name]
-            + [f"{typical(runs[w], 'seconds'):.1f}" if runs[w] else "" for w in ("advi", "glmmTMB")]
+            + [
+                f"{typical(runs[w], 'seconds'):.1f}" if runs[w] else ""
+                for w in ("advi", "nuts", "glmmTMB")
+            ]
             + [*advi_errors(runs), verdict(runs["advi"])]
             for name, runs in cases.items()
         ],
