@@ -28,8 +28,8 @@ RUN_BUDGET = 2e7  # Divided by the work between tree nodes, it limits the transi
 # Between these values of the work, warm-up's target acceptance rate goes from high to usual.
 CHEAP_GRADIENT, COSTLY_GRADIENT = 3_000, 20_000
 
-# Past this many chains times the work, NUTS uses any GPU. A step of all the chains then costs a
-# CPU milliseconds, which should outweigh a GPU's return to the host. It has not been timed on one.
+# Past this many chains times the work, NUTS uses any GPU. One step of all the chains then takes
+# milliseconds on a CPU, which should outweigh a GPU's return to the host. This has not been timed.
 GPU_WORK = 1_000_000
 
 # These are for maximum likelihood, and count quadrature nodes times their work.
